@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LAB := $(BIN)/python -m tests.lab
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+HOSTS ?= 1
+GPUS ?= mi50x2
+
+.PHONY: controller dev lab-setup lab-up lab-down
+
+controller: .venv/.controller ## Ansible alone, for real servers: no root, no lab
+
+dev: .venv/.dev
+
+.venv/.controller: requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo 'Python 3.11 or later is needed. Name one: make controller PYTHON=python3.12'; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/.dev: requirements-dev.txt .venv/.controller
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+lab-setup: dev
+	$(LAB) setup
+
+lab-up: lab-setup
+	$(LAB) up --hosts $(HOSTS) --gpus $(GPUS) $(if $(filter 1,$(FALSE_GPU)),--false-gpu) $(if $(filter 1,$(STANDIN)),--standin)
+
+lab-down: dev
+	$(LAB) down

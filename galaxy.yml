@@ -1,0 +1,31 @@
+---
+namespace: gfxfleet
+name: rocm
+version: 1.0.0
+readme: README.md
+authors:
+  - The gfxfleet.rocm maintainers
+description: Turns servers with AMD GPUs into Ollama hosts, and proves that the tokens came from the GPU.
+license:
+  - GPL-3.0-or-later
+tags:
+  - linux
+  - amd
+  - gpu
+  - ollama
+  - rocm
+repository: ""
+build_ignore:
+  - .ansible
+  - .ci
+  - .gitignore
+  - .hypothesis
+  - .lab
+  - .mypy_cache
+  - .pytest_cache
+  - .ruff_cache
+  - .venv
+  - collections
+  - extensions
+  - tests
+  - tools
