@@ -1,0 +1,63 @@
+"""The lab's command line."""
+
+import argparse
+import sys
+
+from . import ask, rootfs
+from .cards import SpecError
+from .lab import Lab, setup
+from .system import LabError
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python -m tests.lab", description="Test hosts with simulated AMD cards.")
+    commands = top.add_subparsers(dest="action", required=True)
+    commands.add_parser("setup", help="install what the lab needs and fill its cache")
+    up = commands.add_parser("up", help="boot fresh hosts and write .lab/inventory.yml")
+    up.add_argument("--hosts", type=int, default=1)
+    up.add_argument("--gpus", default="mi50x2", metavar="SPEC", help="MODEL[xN][:STATE],... or none")
+    up.add_argument("--os", choices=rootfs.CODENAMES, default=rootfs.DEFAULT_OS)
+    flavour = up.add_mutually_exclusive_group()
+    flavour.add_argument("--false-gpu", action="store_true", help="real Ollama 0.12.3 claims a GPU that it never uses")
+    flavour.add_argument("--standin", action="store_true", help="Ollama shows every sign of real GPU use")
+    commands.add_parser("down", help="remove the lab, or what is left of it")
+    run = commands.add_parser("run", help="run a shell command as root in a host")
+    run.add_argument("host")
+    run.add_argument("command")
+    commands.add_parser("ask", help="put a question to a real model on the first host").add_argument("question")
+    return top
+
+
+def run_in_host(name: str, command: str) -> int:
+    hosts = {host.name: host for host in Lab.attach().hosts}
+    if name not in hosts:
+        raise LabError(f"No host {name!r}. The lab has: {', '.join(hosts)}")
+    done = hosts[name].run(command, check=False)
+    sys.stdout.write(done.stdout)
+    sys.stderr.write(done.stderr)
+    return done.returncode
+
+
+def main() -> int:
+    args = parser().parse_args()
+    try:
+        if args.action == "setup":
+            setup()
+        elif args.action == "up":
+            lab = Lab.up(args.hosts, args.gpus, false_gpu=args.false_gpu, standin=args.standin, os=args.os)
+            print(f"Up: {', '.join(host.name for host in lab.hosts)}. Simulated cards: {args.gpus}.")
+            print(f"Inventory: {lab.inventory}")
+        elif args.action == "down":
+            Lab.down()
+        elif args.action == "run":
+            return run_in_host(args.host, args.command)
+        else:
+            print(ask.ask(Lab.attach().hosts[0], args.question))
+    except (LabError, SpecError) as error:
+        print(f"lab: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,80 @@
+"""Turns `mi50x2,bmc` into cards with addresses and device numbers."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from .models import AMD, MODELS, Model
+
+STATES = ("unbound", "vfio", "nokfd")
+BUSES = (0x0D, 0x86, *range(0x8A, 0xFF, 4))
+ITEM = re.compile(r"(?P<model>.+?)(?:x(?P<count>[1-9]\d*))?(?:@(?P<bus>[0-9a-f]{2}))?(?::(?P<state>.+))?")
+
+
+class SpecError(ValueError):
+    pass
+
+
+@dataclass(frozen=True)
+class Card:
+    model: Model
+    bus: int
+    state: str
+    drm_card: int | None
+    render_minor: int | None
+    kfd_node: int | None
+
+    @property
+    def pci(self) -> str:
+        return f"0000:{self.bus:02x}:00.0"
+
+    @property
+    def driver(self) -> str | None:
+        return {"unbound": None, "vfio": "vfio-pci"}.get(self.state, self.model.driver)
+
+    @property
+    def unique_id(self) -> int:
+        """The same for a model at an address, however the cards are numbered. 0 means none."""
+        digest = hashlib.sha256(f"{self.model.device} {self.pci}".encode()).digest()
+        return int.from_bytes(digest[:8], "big") if self.model.has_unique_id else 0
+
+
+def parse(spec: str) -> list[Card]:
+    """The cards in the order in which their drivers find them, which is the order of `spec`."""
+    wanted = [] if spec == "none" else [card for item in spec.split(",") for card in _parse_item(item.strip())]
+    fixed = [bus for _, bus, _ in wanted if bus is not None]
+    if len(set(fixed)) < len(fixed) or any(bus < 2 for bus in fixed):
+        raise SpecError(f"{spec!r}: each card needs a bus of its own, from 02 up.")
+    if len(wanted) > len(BUSES):
+        raise SpecError(f"{spec!r}: a host has room for {len(BUSES)} cards.")
+    free = (bus for bus in BUSES if bus not in fixed)
+    cards: list[Card] = []
+    for model, bus, state in wanted:
+        bound = state not in ("unbound", "vfio")
+        renders = bound and model.driver != "ast"
+        computes = bound and model.vendor == AMD and state != "nokfd"
+        cards.append(
+            Card(
+                model,
+                bus or next(free),
+                state,
+                drm_card=sum(card.drm_card is not None for card in cards) if bound else None,
+                render_minor=128 + sum(card.render_minor is not None for card in cards) if renders else None,
+                kfd_node=1 + sum(card.kfd_node is not None for card in cards) if computes else None,
+            )
+        )
+    return cards
+
+
+def _parse_item(item: str) -> list[tuple[Model, int | None, str]]:
+    match = ITEM.fullmatch(item)
+    # A name such as rx6600 ends like a count.
+    name, count = (match["model"], match["count"]) if match else ("", None)
+    if f"{name}x{count}" in MODELS:
+        name, count = f"{name}x{count}", None
+    if not match or name not in MODELS:
+        raise SpecError(f"{item!r} is not MODEL[xN][@BUS][:STATE]. Models: {', '.join(MODELS)}")
+    if match["state"] not in (None, *STATES):
+        raise SpecError(f"{item!r} has an unknown state. States: {', '.join(STATES)}")
+    bus = int(match["bus"], 16) if match["bus"] else None
+    return [(MODELS[name], bus, match["state"] or "bound")] * min(int(count or 1), len(BUSES) + 1)

@@ -1,0 +1,28 @@
+#!/bin/sh
+# A container host's first process: puts the simulated hardware in place, then becomes systemd.
+set -eu
+address=$1
+share=/run/gfxlab
+
+ip address add "$address" dev host0
+ip link set host0 up
+
+# Swap /sys for the generated tree, keeping the real parts that systemd and Ollama need.
+staging=/run/gfxlab-sys
+mount --make-rprivate /
+mkdir $staging
+mount --bind $share/sys $staging
+for part in $(cat $share/real-sysfs); do
+    mount --rbind "/sys/$part" "$staging/$part"
+done
+umount --lazy /sys
+mount --move $staging /sys
+mount -o remount,bind,ro /sys
+rmdir $staging
+mount --make-rshared /
+
+sh -e $share/devices.sh
+# modprobe reads only the binary index. depmod complains about the empty module, but lists it.
+depmod 2>/dev/null
+
+exec /lib/systemd/systemd

@@ -1,0 +1,8 @@
+"""The lab's files inside a host."""
+
+from pathlib import Path
+
+SHARE = Path("/run/gfxlab")
+FAULTS = SHARE / "faults.json"
+VRAM_SOCKET = SHARE / "vram.sock"
+WRITABLE_SYSFS = SHARE / "sys"

@@ -1,0 +1,44 @@
+"""A bridge between this machine and the hosts. Hosts get no gateway, so it leads nowhere else."""
+
+import json
+import socket
+from contextlib import suppress
+
+from .system import LabError, run, wait_for
+
+BRIDGE = "gfxlab0"
+BRIDGE_ADDRESS = "10.213.0.1"
+PREFIX_LENGTH = 24
+MAX_HOSTS = 99
+
+
+def host_address(number: int) -> str:
+    return f"10.213.0.{100 + number}"
+
+
+def create() -> None:
+    # Without a fixed MAC address, a bridge changes its own as ports join.
+    run("ip", "link", "add", BRIDGE, "address", "02:67:66:78:00:01", "type", "bridge")
+    run("ip", "address", "add", f"{BRIDGE_ADDRESS}/{PREFIX_LENGTH}", "dev", BRIDGE)
+    run("ip", "link", "set", BRIDGE, "up")
+
+
+def remove() -> None:
+    def gone() -> bool:
+        links = json.loads(run("ip", "-json", "link", "show"))
+        ports = [link["ifname"] for link in links if link.get("master") == BRIDGE]
+        bridge = [link["ifname"] for link in links if link["ifname"] == BRIDGE]
+        for name in ports + bridge:
+            with suppress(LabError):  # a port may vanish with its host's namespace meanwhile
+                run("ip", "link", "delete", name)
+        return not bridge
+
+    wait_for("the bridge to go", gone, 30)
+
+
+def accepts(address: str, port: int) -> bool:
+    try:
+        socket.create_connection((address, port), timeout=0.2).close()
+    except OSError:
+        return False
+    return True

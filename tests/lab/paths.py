@@ -1,0 +1,13 @@
+"""Where the lab keeps things."""
+
+import os
+from pathlib import Path
+
+NAME = "gfxfleet-lab"
+PACKAGE = Path(__file__).resolve().parent
+CHECKOUT = PACKAGE.parent.parent
+STATE = CHECKOUT / ".lab"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / NAME
+# Shared by all checkouts, and short enough for the path of a socket.
+RUNTIME = Path("/run") / NAME
+LOCK = Path("/run/lock") / f"{NAME}.lock"
