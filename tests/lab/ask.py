@@ -5,6 +5,7 @@ import http.client
 import json
 import socket
 import subprocess
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,9 @@ def _import_model(host: Host) -> None:
     for name in FILES:
         content = (folder / name).read_bytes()
         digests[name] = f"sha256:{hashlib.sha256(content).hexdigest()}"
-        _call(host, "POST", f"/api/blobs/{digests[name]}", content)
+        # Ollama hangs up on the upload of a blob that it already has.
+        if _call(host, "HEAD", f"/api/blobs/{digests[name]}") == HTTPStatus.NOT_FOUND:
+            _call(host, "POST", f"/api/blobs/{digests[name]}", content)
     request = {
         "model": MODEL,
         "files": digests,
@@ -60,10 +63,11 @@ def _import_model(host: Host) -> None:
 
 
 def _call(host: Host, method: str, path: str, body: bytes | None = None) -> Any:
-    """One request to the host's loopback, through the stdio of `ssh -W`."""
+    """One request to the host's loopback, through the stdio of `ssh -W`. Gives the JSON, or HEAD's status."""
     ours, theirs = socket.socketpair()
     with theirs:
-        tunnel = subprocess.Popen(ssh.command(host.address, "-q", "-W", OLLAMA), stdin=theirs, stdout=theirs)
+        stdio = theirs.fileno()
+        tunnel = subprocess.Popen(ssh.command(host.address, "-q", "-W", OLLAMA), stdin=stdio, stdout=stdio)
     ours.settimeout(300)
     connection = http.client.HTTPConnection(OLLAMA)
     connection.sock = ours
@@ -77,6 +81,8 @@ def _call(host: Host, method: str, path: str, body: bytes | None = None) -> Any:
         connection.close()
         tunnel.kill()
         tunnel.wait(timeout=10)
-    if response.status >= 400:
+    if method == "HEAD":
+        return response.status
+    if response.status >= HTTPStatus.BAD_REQUEST:
         raise LabError(f"{method} {path} on {host.name} gave {response.status}: {answer}")
     return json.loads(answer or "null")

@@ -45,7 +45,7 @@ class Mirror:
         self.root.mkdir(parents=True, exist_ok=True)
         write(self._request_log, "")
         log = self.folder / "server.log"
-        arguments = [self.address, str(self.port), self.root, self._request_log]
+        arguments = [self.address, str(self.port), str(self.root), str(self._request_log)]
         cgroups.spawn("mirror", [sys.executable, "-I", PACKAGE / "httpd.py", *arguments], log)
 
         def listening() -> bool:

@@ -57,6 +57,6 @@ def _pack(tree: Path, archive: Path) -> None:
     members = sorted(entry.name for entry in tree.iterdir())
     run(
         *("tar", "--create", "--sort=name", "--owner=0", "--group=0", f"--use-compress-program={compressor}"),
-        *("--file", archive, "--directory", tree, *members),
+        *(f"--file={archive}", f"--directory={tree}", *members),
         timeout=600,
     )

@@ -36,7 +36,7 @@ rm -f /etc/ssh/ssh_host_*
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer e2scrub_all.timer
 # Spares every host the jobs of a first boot.
 journalctl --update-catalog
-/lib/systemd/systemd-update-done
+touch /etc/.updated /var/.updated
 """
 
 

@@ -17,6 +17,7 @@ IGNORED = (
     "/var/log",
     "/var/tmp",
     "*/.ansible",
+    "*/.sudo_as_admin_successful",
     "*/__pycache__",
 )
 

@@ -68,8 +68,8 @@ def parse(spec: str) -> list[Card]:
 
 def _parse_item(item: str) -> list[tuple[Model, int | None, str]]:
     match = ITEM.fullmatch(item)
-    # A name such as rx6600 ends like a count.
     name, count = (match["model"], match["count"]) if match else ("", None)
+    # A name such as rx6600 ends like a count.
     if f"{name}x{count}" in MODELS:
         name, count = f"{name}x{count}", None
     if not match or name not in MODELS:

@@ -1,0 +1,190 @@
+"""Which cards a release would find at its start, and what it would log about them."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..cards.models import GIB, gfx_name
+from . import devices, slog
+from .devices import Gpu
+from .faults import Faults
+
+KFD = Path("/dev/kfd")
+ROCM_FILTERS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+
+
+@dataclass(frozen=True)
+class Device:
+    gpu: Gpu
+    library: str
+    index: int
+    id: str
+
+    @property
+    def backend(self) -> str:
+        """The runner's word for the library."""
+        return "Vulkan" if self.library == "Vulkan" else "ROCm"
+
+    @property
+    def name(self) -> str:
+        return f"{self.backend}{self.index}"
+
+    @property
+    def description(self) -> str:
+        return self.gpu.vulkan_name if self.library == "Vulkan" else self.gpu.model.name
+
+
+@dataclass
+class Discovery:
+    found: list[Device] = field(default_factory=list)
+    log: list[str] = field(default_factory=list)
+
+
+def reads_sysfs_itself(version: str) -> bool:
+    """Later releases ask each back end for its devices, and word their log differently."""
+    return tuple(map(int, version.split("."))) <= (0, 12, 3)
+
+
+def discover(version: str, libraries: Path, faults: Faults) -> Discovery:
+    result = Discovery()
+    hidden = {gpu.pci for gpu in devices.rocm_order() + devices.vulkan_order() if lost(gpu, version, faults)}
+    if reads_sysfs_itself(version):
+        _from_sysfs(result, libraries / "rocm", hidden)
+    else:
+        _from_back_ends(result, libraries / "rocm", hidden)
+    return result
+
+
+def lost(gpu: Gpu, version: str, faults: Faults) -> bool:
+    return gpu.pci in faults.hidden or version in faults.lose_gpu
+
+
+def _from_sysfs(result: Discovery, rocm: Path, hidden: set[str]) -> None:
+    def say(source_line: int, message: str, level: str = "INFO", **fields: object) -> None:
+        result.log.append(slog.line(f"amd_linux.go:{source_line}", message, level, **fields))
+
+    wanted = next((os.environ[name].split(",") for name in ROCM_FILTERS if os.environ.get(name)), [])
+    override = os.environ.get("HSA_OVERRIDE_GFX_VERSION")
+    ordinal = 0
+    for index, gpu in enumerate(devices.rocm_order()):
+        if gpu.pci in hidden:
+            continue
+        name = gpu.rocm_uuid or str(ordinal)
+        if wanted and gpu.rocm_uuid not in wanted and str(index) not in wanted:
+            visible = f"[{' '.join(wanted)}]"
+            say(305, "filtering out device per user request", id=name, index=index, visible_devices=visible)
+            continue
+        ordinal += 1
+        if gpu.total < GIB:
+            say(321, "unsupported Radeon iGPU detected skipping", id=name, total=slog.size(gpu.total))
+            continue
+        if not _targets(rocm):
+            say(447, "amdgpu detected, but no compatible rocm library found.", "WARN")
+            say(352, "unable to verify rocm library: no suitable rocm found, falling back to CPU", "WARN")
+            break
+        if override:
+            say(393, "skipping rocm gfx compatibility check", HSA_OVERRIDE_GFX_VERSION=override)
+        elif gpu.gfx in _targets(rocm):
+            say(390, "amdgpu is supported", gpu=name, gpu_type=gpu.gfx)
+        else:
+            message = f"amdgpu is not supported (supported types:[{' '.join(_targets(rocm))}])"
+            say(380, message, "WARN", gpu_type=gpu.gfx, gpu=name, library=rocm)
+            continue
+        result.found.append(Device(gpu, "rocm", len(result.found), name))
+    if result.found and (error := devices.open_error(KFD)):
+        cause = "permissions not set up properly." if isinstance(error, PermissionError) else "kfd driver not loaded."
+        say(411, f"amdgpu devices detected but permission problems block access: {cause}", "ERROR")
+        result.found.clear()
+    if not result.found:
+        result.log.append(slog.line("gpu.go:396", "no compatible GPUs were discovered"))
+    for device in result.found:
+        gpu = device.gpu
+        fields = {
+            "id": device.id,
+            "library": "rocm",
+            "variant": "",
+            "compute": gpu.gfx,
+            "driver": "0.0",
+            "name": f"1002:{gpu.model.device:04x}",
+            "total": slog.size(gpu.total),
+            "available": slog.size(gpu.free),
+        }
+        result.log.append(slog.line("types.go:131", "inference compute", "INFO", **fields))
+
+
+def _from_back_ends(result: Discovery, rocm: Path, hidden: set[str]) -> None:
+    requested = os.environ.get("OLLAMA_LLM_LIBRARY")
+    if requested in (None, "", "rocm") and _targets(rocm) and not devices.open_error(KFD):
+        for gpu in _rocm_visible():
+            if _compute(gpu) not in _targets(rocm):
+                fields = {"OLLAMA_LIBRARY_PATH": f"[{rocm.parent} {rocm}]", "error": "runner crashed"}
+                result.log.append(slog.line("runner.go:462", "failure during GPU discovery", "INFO", **fields))
+            elif gpu.pci not in hidden:
+                index = len(result.found)
+                result.found.append(Device(gpu, "ROCm", index, gpu.rocm_uuid or str(index)))
+    if requested in (None, "", "vulkan"):
+        # Ollama reads whatever is not a spelling of false as true.
+        if os.environ.get("OLLAMA_VULKAN", "") in ("", "0", "f", "F", "false", "False", "FALSE"):
+            message = "experimental Vulkan support disabled.  To enable, set OLLAMA_VULKAN=1"
+            result.log.append(slog.line("runner.go:106", message))
+        else:
+            # A card that both back ends see goes to ROCm.
+            taken = hidden | {device.gpu.pci for device in result.found}
+            left = [gpu for gpu in _vulkan_visible() if gpu.pci not in taken]
+            result.found += [Device(gpu, "Vulkan", index, gpu.vulkan_uuid) for index, gpu in enumerate(left)]
+    for device in sorted(result.found, key=lambda device: -device.gpu.free):
+        vulkan = device.library == "Vulkan"
+        fields = {
+            "id": device.id,
+            "filter_id": device.id if device.id.isdigit() else "",
+            "library": device.library,
+            "compute": "0.0" if vulkan else _compute(device.gpu),
+            "name": device.name,
+            "description": device.description,
+            "libdirs": f"ollama,{device.library.lower()}",
+            "driver": "0.0" if vulkan else "70253.21",
+            "pci_id": device.gpu.pci,
+            "type": "iGPU" if device.gpu.model.integrated else "discrete",
+            "total": slog.size(device.gpu.total),
+            "available": slog.size(device.gpu.free),
+        }
+        result.log.append(slog.line("types.go:42", "inference compute", "INFO", **fields))
+
+
+def _targets(rocm: Path) -> list[str]:
+    return sorted(path.stem.rpartition("_")[2] for path in rocm.glob("rocblas/library/TensileLibrary_lazy_*.dat"))
+
+
+def _compute(gpu: Gpu) -> str:
+    """The target that the ROCm runtime reports, which an override replaces."""
+    parts = os.environ.get("HSA_OVERRIDE_GFX_VERSION", "").split(".")
+    if len(parts) != 3 or not all(part.isdigit() for part in parts):
+        return gpu.gfx
+    major, minor, step = map(int, parts)
+    return gfx_name(major * 10000 + minor * 100 + step)
+
+
+def _rocm_visible() -> list[Gpu]:
+    """Each filter counts within what the one before it left, and ends at its first unknown entry."""
+    gpus = [gpu for gpu in devices.rocm_order() if not devices.open_error(gpu.render_node)]
+    for variable in ROCM_FILTERS:
+        if wanted := os.environ.get(variable):
+            known = {name: gpu for index, gpu in enumerate(gpus) for name in (str(index), gpu.rocm_uuid)}
+            gpus = []
+            for name in dict.fromkeys(wanted.split(",")):
+                if name not in known:
+                    break
+                gpus.append(known[name])
+    return gpus
+
+
+def _vulkan_visible() -> list[Gpu]:
+    gpus = devices.vulkan_order()
+    wanted = os.environ.get("GGML_VK_VISIBLE_DEVICES")
+    if wanted is None:
+        return gpus
+    indices = wanted.replace(",", " ").split()
+    # One index out of range fails the whole back end. The index after the cards is llvmpipe's.
+    if not all(index.isdigit() and int(index) <= len(gpus) for index in indices):
+        return []
+    return [gpus[index] for index in dict.fromkeys(map(int, indices)) if index < len(gpus)]
