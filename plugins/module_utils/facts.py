@@ -1,0 +1,51 @@
+"""Assembles `amd_gpu`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import driver, host, layout
+from .gpus import read_gpus
+from .listeners import read_listeners
+from .records import read_record
+from .sysfs import Tree
+
+_UNIT_FOLDERS = ("/etc/systemd/system", "/usr/lib/systemd/system")
+
+
+def _ollama(tree: Tree) -> dict[str, Any]:
+    unit = next((path for folder in _UNIT_FOLDERS if tree.exists(path := f"{folder}/{layout.SERVICE}")), None)
+    return {
+        "unit": unit,
+        "unit_is_ours": unit is not None and layout.MARK in "".join(tree.lines(unit)[:1]),
+        "configured": read_record(tree.path(str(layout.SERVICE_RECORD))),
+        "releases": [
+            name
+            for name in tree.names(str(layout.RELEASES))
+            if tree.exists(f"{layout.RELEASES}/{name}/{layout.RELEASE_RECORD_NAME}")
+        ],
+        "proof": read_record(tree.path(str(layout.PROOF_RECORD))),
+    }
+
+
+def read_facts(root: str = "/") -> dict[str, Any]:
+    with Tree(root) as tree:
+        kernel = driver.kernels(tree)
+        return {
+            **read_gpus(tree),
+            "live": tree.is_live,
+            "os": host.operating_system(tree),
+            "architecture": host.architecture(tree),
+            "systemd": tree.exists("/run/systemd/system") if tree.is_live else None,
+            "kernel": kernel,
+            "driver": driver.read_driver(tree, kernel),
+            "secure_boot": host.secure_boot(tree),
+            "disks": host.disks(tree),
+            "packages": host.packages(tree),
+            "groups": host.groups(tree),
+            "users": host.local_users(tree),
+            "device_nodes": host.device_nodes(tree),
+            "listeners": read_listeners(tree.path("/proc")),
+            "ollama": _ollama(tree),
+            "warnings": tree.warnings,
+        }

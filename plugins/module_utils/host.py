@@ -1,0 +1,102 @@
+"""Facts about the host apart from its cards: OS, packages, accounts, disks, device nodes."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from typing import Any
+
+from .sysfs import Tree
+
+_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_PACKAGES_OF_INTEREST = re.compile(
+    r"amd|rocm|roc[a-z]+|librocblas|hsa-|dkms|linux-(image|headers|modules|firmware|generic|virtual)"
+    r"|firmware-amd|.*vulkan|zstd$"
+)
+# statvfs on a network or FUSE mount can block for ever.
+_LOCAL_FILE_SYSTEMS = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "xfs", "zfs"})
+GPU_GROUPS = ("render", "video")
+
+
+def _whole_file(tree: Tree, name: str) -> str:
+    """For ordinary files that may be larger than a sysfs read."""
+    try:
+        return tree.path(name).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def operating_system(tree: Tree) -> dict[str, str | None]:
+    release = tree.pairs("/etc/os-release", "=") or tree.pairs("/usr/lib/os-release", "=")
+    keys = {"id": "ID", "version": "VERSION_ID", "codename": "VERSION_CODENAME", "name": "PRETTY_NAME"}
+    return {name: release.get(key, "").strip("\"'") or None for name, key in keys.items()}
+
+
+def architecture(tree: Tree) -> str | None:
+    return os.uname().machine if tree.is_live else tree.text("/proc/sys/kernel/arch")
+
+
+def secure_boot(tree: Tree) -> bool | None:
+    if variable := tree.data(_SECURE_BOOT):
+        return variable[-1] == 1
+    # No EFI folder means a BIOS boot. With EFI, the variable's absence counts only if others can be seen.
+    if tree.names("/sys/firmware") and not tree.exists("/sys/firmware/efi"):
+        return False
+    return False if tree.names("/sys/firmware/efi/efivars") and not tree.exists(_SECURE_BOOT) else None
+
+
+def packages(tree: Tree) -> dict[str, dict[str, Any]]:
+    """dpkg's entries for the GPU stack and the kernel, without those that are only configuration files."""
+    found = {}
+    for stanza in _whole_file(tree, "/var/lib/dpkg/status").split("\n\n"):
+        name = stanza.lstrip().partition("\n")[0].removeprefix("Package: ")
+        if _PACKAGES_OF_INTEREST.match(name):
+            fields = dict(re.findall(r"^(Status|Version|Architecture): (.*)$", stanza, re.MULTILINE))
+            status = fields.get("Status", "").split()
+            if status and status[-1] not in ("not-installed", "config-files") and fields.get("Architecture") != "i386":
+                found[name] = {"version": fields.get("Version"), "state": status[-1], "held": status[0] == "hold"}
+    return found
+
+
+def _colon_rows(tree: Tree, name: str, width: int) -> list[list[str]]:
+    rows = (line.split(":") for line in _whole_file(tree, name).splitlines())
+    return [row for row in rows if len(row) == width and row[2].isdecimal()]
+
+
+def groups(tree: Tree) -> dict[str, dict[str, Any]]:
+    return {
+        name: {"gid": int(gid), "members": [member for member in members.split(",") if member]}
+        for name, _, gid, members in _colon_rows(tree, "/etc/group", 4)
+        if name in GPU_GROUPS
+    }
+
+
+def local_users(tree: Tree) -> list[str]:
+    return [row[0] for row in _colon_rows(tree, "/etc/passwd", 7)]
+
+
+def disks(tree: Tree) -> dict[str, int]:
+    """Free bytes by mount point, for local file systems."""
+    free = {}
+    for line in _whole_file(tree, "/proc/self/mounts").splitlines() if tree.is_live else []:
+        _, escaped, kind, *_ = line.split()
+        mount = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped)
+        if kind in _LOCAL_FILE_SYSTEMS and not mount.startswith(("/proc/", "/run/", "/sys/", "/var/lib/docker/")):
+            try:
+                usage = os.statvfs(mount)
+            except OSError:
+                continue
+            free[mount] = usage.f_bavail * usage.f_frsize
+    return free
+
+
+def device_nodes(tree: Tree) -> dict[str, dict[str, Any]]:
+    nodes = {}
+    for name in ["/dev/kfd", *(f"/dev/dri/{name}" for name in tree.names("/dev/dri") if name.startswith("renderD"))]:
+        try:
+            status = tree.path(name).stat()
+        except OSError:
+            continue
+        nodes[name] = {"gid": status.st_gid, "mode": f"{stat.S_IMODE(status.st_mode):04o}"}
+    return nodes

@@ -1,0 +1,124 @@
+"""Builds the probe: a 2-layer llama model, under 1 MB, that recites the alphabet.
+
+Each letter is one axis of the hidden state. The first layer's feed-forward block copies it to a second
+set of axes, the second layer's moves it on by one letter into a third, and the output reads only
+the third. The answer is thus right only if the card's matrix products are: noise, NaNs and zeros all spoil it.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+import struct
+from string import ascii_lowercase
+
+NAME = "gfxfleet-probe"
+# Long enough to be evaluated as a batch, which on ROCm goes through rocBLAS, the part that lacks old cards.
+PROMPT = ascii_lowercase * 2 + "abc"
+ANSWER = "defghijklmno"
+# Some releases return a token fewer than asked for.
+OPTIONS = {"temperature": 0, "repeat_penalty": 1.0, "num_predict": len(ANSWER) + 1, "num_ctx": 2048}
+
+_WIDTH, _FEED_FORWARD, _HEADS, _LAYERS = 128, 256, 2, 2
+_SPECIAL_TOKENS = ("<unk>", "<s>", "</s>")
+_TOKENS = (*_SPECIAL_TOKENS, *(f"<0x{byte:02X}>" for byte in range(256)), "\u2581", *ascii_lowercase)
+_FIRST_LETTER = len(_TOKENS) - len(ascii_lowercase)
+_AXES_PER_SET = 32
+_ALIGNMENT = 32
+EMBEDDING_BYTES = len(_TOKENS) * _WIDTH * 2
+_UINT32, _INT32, _FLOAT32, _BOOL, _STRING, _ARRAY = 4, 5, 6, 7, 8, 9
+_NORMAL, _UNKNOWN, _CONTROL, _BYTE = 1, 2, 3, 6
+
+_Tensor = tuple[tuple[int, ...], bytes]
+
+
+def _matrix(rows: int, columns: int, cells: dict[tuple[int, int], float]) -> _Tensor:
+    data = bytearray(rows * columns * 2)
+    for (row, column), value in cells.items():
+        struct.pack_into("<e", data, (row * columns + column) * 2, value)
+    return (columns, rows), bytes(data)
+
+
+def _tensors() -> dict[str, _Tensor]:
+    letters = range(len(ascii_lowercase))
+    ones: _Tensor = ((_WIDTH,), struct.pack(f"<{_WIDTH}f", *[1.0] * _WIDTH))
+    seeded = random.Random(906)
+    noise = struct.pack(f"<{_WIDTH**2}e", *(seeded.uniform(-0.005, 0.005) for _ in range(_WIDTH**2)))
+    embedding = {(token, _WIDTH - 1): 1.0 for token in range(_FIRST_LETTER)}
+    embedding |= {(_FIRST_LETTER + letter, letter): 1.0 for letter in letters}
+    output = {(_FIRST_LETTER + letter, 2 * _AXES_PER_SET + letter): 2.0 for letter in letters}
+    tensors = {
+        "token_embd.weight": _matrix(len(_TOKENS), _WIDTH, embedding),
+        "output_norm.weight": ones,
+        "output.weight": _matrix(len(_TOKENS), _WIDTH, output),
+    }
+    for layer in range(_LAYERS):
+        source, target = layer * _AXES_PER_SET, (layer + 1) * _AXES_PER_SET
+        read = _matrix(_FEED_FORWARD, _WIDTH, {(letter, source + letter): 0.5 for letter in letters})
+        write = {(target + (letter + layer) % len(letters), letter): 0.25 for letter in letters}
+        block = {"attn_norm": ones, "ffn_norm": ones, "ffn_gate": read, "ffn_up": read}
+        block["ffn_down"] = _matrix(_WIDTH, _FEED_FORWARD, write)
+        block |= dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), ((_WIDTH, _WIDTH), noise))
+        tensors |= {f"blk.{layer}.{name}.weight": tensor for name, tensor in block.items()}
+    return tensors
+
+
+def _string(text: str) -> bytes:
+    return struct.pack("<Q", len(text.encode())) + text.encode()
+
+
+def _scalar(value: str | int | float) -> tuple[int, bytes]:
+    if isinstance(value, str):
+        return _STRING, _string(value)
+    if isinstance(value, bool):
+        return _BOOL, struct.pack("<?", value)
+    return (_UINT32, struct.pack("<I", value)) if isinstance(value, int) else (_FLOAT32, struct.pack("<f", value))
+
+
+def _metadata(salt: str) -> list[bytes]:
+    scalars: dict[str, str | int | float] = {
+        "general.architecture": "llama",
+        "general.name": f"{NAME} {salt}",
+        "general.file_type": 1,
+        "llama.block_count": _LAYERS,
+        "llama.context_length": 2048,
+        "llama.embedding_length": _WIDTH,
+        "llama.feed_forward_length": _FEED_FORWARD,
+        "llama.attention.head_count": _HEADS,
+        "llama.attention.head_count_kv": _HEADS,
+        "llama.attention.layer_norm_rms_epsilon": 1e-5,
+        "llama.rope.dimension_count": _WIDTH // _HEADS,
+        "llama.rope.freq_base": 10000.0,
+        "llama.vocab_size": len(_TOKENS),
+        "tokenizer.ggml.model": "llama",
+        "tokenizer.ggml.unknown_token_id": 0,
+        "tokenizer.ggml.bos_token_id": 1,
+        "tokenizer.ggml.eos_token_id": 2,
+        "tokenizer.ggml.add_bos_token": True,
+        "tokenizer.ggml.add_eos_token": False,
+    }
+    kinds = [_UNKNOWN, _CONTROL, _CONTROL, *[_BYTE] * 256, *[_NORMAL] * (1 + len(ascii_lowercase))]
+    arrays = {
+        "tokenizer.ggml.tokens": (_STRING, b"".join(map(_string, _TOKENS))),
+        "tokenizer.ggml.scores": (_FLOAT32, bytes(4 * len(_TOKENS))),
+        "tokenizer.ggml.token_type": (_INT32, struct.pack(f"<{len(kinds)}i", *kinds)),
+    }
+    values = {key: _scalar(value) for key, value in scalars.items()}
+    values |= {key: (_ARRAY, struct.pack("<IQ", kind, len(_TOKENS)) + data) for key, (kind, data) in arrays.items()}
+    return [_string(key) + struct.pack("<I", kind) + data for key, (kind, data) in values.items()]
+
+
+def _padded(data: bytes) -> bytes:
+    return data.ljust(math.ceil(len(data) / _ALIGNMENT) * _ALIGNMENT, b"\0")
+
+
+def build(salt: str) -> bytes:
+    """The GGUF file. The salt gives each load a digest of its own, by which its lines are found in the log."""
+    tensors, metadata = _tensors(), _metadata(salt)
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)) + b"".join(metadata)
+    body = b""
+    for name, (shape, data) in tensors.items():
+        is_f16 = len(shape) == 2
+        header += _string(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, is_f16, len(body))
+        body += _padded(data)
+    return _padded(header) + body

@@ -1,0 +1,37 @@
+"""The words in which a host's result is reported."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_VERDICTS = {
+    "gpu": "PROVEN: the tokens came from the GPU",
+    "cpu-as-planned": "OK: the tokens came from the CPU, as ollama_backend asks",
+    "not-run": "NOT PROVEN: check mode",
+    "unverified": "UNVERIFIED: the evidence is incomplete",
+    "cpu": "FAILED: the model ran on the CPU",
+    "partial": "FAILED: the model ran partly on the CPU",
+    "not-in-vram": "FAILED: the kernel does not see the model in VRAM",
+    "wrong-answer": "FAILED: wrong answer",
+    "wrong-cards": "FAILED: Ollama does not use the planned cards",
+    "wrong-server": "FAILED: not the planned server",
+    "error": "FAILED: the proof could not run",
+}
+_REMEDIES = {
+    "cpu": "Read `journalctl -u ollama` on the host. Another ollama_version or ollama_backend may serve these cards.",
+    "partial": "Use a smaller model or ollama_context_length, free the VRAM, or set ollama_allow_spill: true.",
+    "wrong-answer": "Check the card's cooling and `journalctl -k -g amdgpu`, or leave it out with gpu_exclude.",
+    "wrong-cards": "Read `journalctl -u ollama` on the host, or leave the card out with gpu_exclude.",
+    "unverified": "If you have checked the GPU another way, set verify_accept_unverified: true.",
+}
+
+
+def host_line(plan: dict[str, Any], verdict: str) -> str:
+    return f"{plan['summary']} | {_VERDICTS[verdict]}"
+
+
+def explain(result: dict[str, Any]) -> str:
+    lines = []
+    for finding in result["findings"]:
+        lines += [finding["message"], *(f"    {line[:300]}" for line in finding["evidence"])]
+    return "\n".join(filter(None, [*lines, _REMEDIES.get(result["verdict"])]))

@@ -1,0 +1,150 @@
+"""Weighs the evidence of the proof. Nothing here touches the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .ollama_log import Load, Start, place_of
+
+UNVERIFIED = "unverified"
+# Worst first. A fault that was seen outranks evidence that is missing.
+FAILURES = ("wrong-server", "cpu", "wrong-cards", "partial", "not-in-vram", "wrong-answer", "error", UNVERIFIED)
+
+# Sizes are logged rounded, to 0.01 MiB or to 0.1 of their unit.
+_ROUNDING = 0.1
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: str
+    message: str
+    evidence: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One loaded model, as the runner, the API and the kernel each saw it."""
+
+    subject: str
+    load: Load | None
+    listing: dict[str, Any] | None
+    kernel_bytes: int | None
+    # Every runner keeps the input embeddings in system memory. None if their size is not known.
+    embedding_bytes: int | None
+
+
+def worst(findings: list[Finding]) -> Finding | None:
+    return min(findings, key=lambda finding: FAILURES.index(finding.verdict), default=None)
+
+
+def _mib(size: int) -> str:
+    return f"{size / (1 << 20):,.1f} MiB"
+
+
+def judge_start(start: Start, backend: str, devices: list[dict[str, Any]]) -> list[Finding]:
+    """`devices` are the planned cards' entries in the facts, one for each partition."""
+    if not start.devices:
+        message = (
+            "This start's log has no `inference compute` line: the journal was rotated, or the wording is new. "
+            "Restart the service and run again."
+        )
+        return [Finding(UNVERIFIED, message)]
+    evidence = [device.line for device in start.devices] + start.trouble[-4:]
+    if all(device.library == "cpu" for device in start.devices):
+        return [Finding("cpu", "Ollama found no usable GPU when it started.", evidence)]
+    if any(device.library not in ("rocm", "vulkan", "cuda", "cpu") for device in start.devices):
+        return [Finding(UNVERIFIED, "The start-up log names a back end in an unknown form.", evidence)]
+    if others := sorted({device.library for device in start.devices} - {backend}):
+        return [Finding("wrong-cards", f"Ollama started with {', '.join(others)}, not {backend}.", evidence)]
+
+    unseen, nameless, strangers = list(devices), 0, []
+    for device in start.devices:
+        named = [gpu for gpu in unseen if device.pci == gpu["pci"] or device.id == gpu["uuid"]]
+        if named:
+            unseen.remove(named[0])
+        elif device.pci or (device.id.startswith("GPU-") and any(gpu["uuid"] for gpu in unseen)) or not unseen:
+            strangers.append(device.pci or device.id)
+        else:
+            nameless += 1
+    if len(unseen) > nameless:
+        cards = ", ".join(sorted({gpu["pci"] for gpu in unseen}))
+        message = (
+            f"Ollama found {len(start.devices)} of {len(devices)} devices. {'One of ' if nameless else ''}{cards} "
+            "vanished at Ollama: the PCI bus, the driver and KFD all show it."
+        )
+        return [Finding("wrong-cards", message, evidence)]
+    if strangers or nameless > len(unseen):
+        message = f"Ollama uses a device that is not in the plan: {', '.join(strangers) or 'see the log'}."
+        return [Finding("wrong-cards", message, evidence)]
+    return []
+
+
+def _bytes_by_place(buffers: dict[str, int]) -> dict[str | None, int]:
+    places: dict[str | None, int] = {}
+    for device, size in buffers.items():
+        places[place_of(device)] = places.get(place_of(device), 0) + size
+    return places
+
+
+def _judge_runner(seen: Observation, backend: str) -> Finding | None:
+    if seen.load is None or not seen.load.weights:
+        return Finding(UNVERIFIED, f"The runner logged no buffer sizes in a known form for {seen.subject}.")
+    lines = seen.load.lines
+    weights, cache = _bytes_by_place(seen.load.weights), _bytes_by_place(seen.load.cache)
+    on_gpu, on_cpu = weights.get(backend, 0), weights.get("cpu", 0)
+    if None in weights:
+        return Finding(UNVERIFIED, f"The runner put {seen.subject} on a device with an unknown name.", lines)
+    if others := sorted(str(place) for place in set(weights) - {backend, "cpu"}):
+        return Finding("wrong-cards", f"The runner put {seen.subject} on {', '.join(others)}, not {backend}.", lines)
+    if not on_gpu:
+        message = f"The model ran on the CPU: the runner put all of {seen.subject} in system memory"
+        if seen.listing and seen.listing.get("size_vram"):
+            message += ", although /api/ps claims the GPU"
+        if seen.kernel_bytes == 0:
+            message += ", and the kernel's VRAM count did not move"
+        return Finding("cpu", message + ".", lines)
+    allowance = on_gpu if seen.embedding_bytes is None else seen.embedding_bytes * (1 + _ROUNDING) + (1 << 14)
+    if on_cpu > allowance or cache.get("cpu"):
+        message = (
+            f"The model ran partly on the CPU: {seen.subject} has {_mib(on_cpu + cache.get('cpu', 0))} in system "
+            f"memory and {_mib(on_gpu + cache.get(backend, 0))} in VRAM."
+        )
+        return Finding("partial", message, lines)
+    return None
+
+
+def _judge_listing(seen: Observation) -> Finding | None:
+    """/api/ps is believed when it admits to the CPU, and never when it claims the GPU."""
+    if not seen.listing or not seen.listing.get("size") or "size_vram" not in seen.listing:
+        return None
+    size, in_vram = seen.listing["size"], seen.listing["size_vram"]
+    if not in_vram:
+        return Finding("cpu", f"The model ran on the CPU: /api/ps shows none of {seen.subject} in VRAM.")
+    if in_vram < size:
+        message = f"The model ran partly on the CPU: {_mib(in_vram)} of the {_mib(size)} of {seen.subject} are in VRAM."
+        return Finding("partial", message)
+    return None
+
+
+def _judge_kernel(seen: Observation, backend: str) -> Finding | None:
+    if seen.kernel_bytes is None:
+        return Finding(UNVERIFIED, f"The kernel's VRAM count (mem_info_vram_used) is unreadable for {seen.subject}.")
+    claimed = _bytes_by_place(seen.load.weights).get(backend, 0) if seen.load else 0
+    if seen.kernel_bytes <= claimed * (1 - _ROUNDING):
+        message = f"The kernel counts {_mib(seen.kernel_bytes)} of VRAM for {seen.subject}"
+        return Finding("not-in-vram", message + (f", where the runner claims {_mib(claimed)}." if claimed else "."))
+    return None
+
+
+def judge_load(seen: Observation, backend: str) -> list[Finding]:
+    """At most one finding: the worst of what the three witnesses say."""
+    witnesses = (_judge_runner(seen, backend), _judge_listing(seen), _judge_kernel(seen, backend))
+    finding = worst([finding for finding in witnesses if finding])
+    return [finding] if finding else []
+
+
+def judge_answer(subject: str, answer: str, expected: str) -> list[Finding]:
+    if answer.startswith(expected):
+        return []
+    return [Finding("wrong-answer", f"Wrong answer from {subject}: {answer[:40]!r} instead of {expected!r}.")]

@@ -1,0 +1,75 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gfx_facts
+short_description: Describe a host's AMD GPUs and what they depend on
+version_added: 1.0.0
+description:
+  - Reads sysfs, C(/proc) and C(/etc). It needs no driver, no ROCm and no C(lspci).
+  - What cannot be read is null. A file that is empty, unreadable or hangs also draws a warning.
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment: gfxfleet.rocm.attributes
+options:
+  root:
+    description: The file-system root to read, such as a captured tree.
+    type: path
+    default: /
+"""
+
+EXAMPLES = r"""
+- name: Detect the cards
+  gfxfleet.rocm.gfx_facts:
+
+- name: Show their gfx targets
+  ansible.builtin.debug:
+    msg: "{{ ansible_facts.amd_gpu.gpus | map(attribute='gfx') }}"
+"""
+
+RETURN = r"""
+ansible_facts:
+  description: The facts.
+  returned: success
+  type: dict
+  contains:
+    amd_gpu:
+      description: The cards and the host. C(docs/facts.md) lists every key.
+      type: dict
+      contains:
+        gpus:
+          description: One entry for each compute device. A partition has its card's C(pci).
+          type: list
+          elements: dict
+          sample:
+            - {pci: "0000:0d:00.0", gfx: gfx906, vram_bytes: 34342961152, render_node: /dev/dri/renderD128}
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.errors import HostError
+from ..module_utils.facts import read_facts
+from ..module_utils.running import finish
+
+
+def detect(module: AnsibleModule) -> dict[str, Any]:
+    root = module.params["root"]
+    if not Path(root).is_dir():
+        raise HostError(f"root {root!r} is not a folder on the host. Name the folder that holds sys/.")
+    facts = read_facts(root)
+    for warning in facts["warnings"]:
+        module.warn(warning)
+    return {"changed": False, "ansible_facts": {"amd_gpu": facts}}
+
+
+def main() -> None:
+    finish(AnsibleModule({"root": {"type": "path", "default": "/"}}, supports_check_mode=True), detect)
+
+
+if __name__ == "__main__":
+    main()
