@@ -1,0 +1,69 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: host_packages
+short_description: Install Debian packages on a host that may be bare
+version_added: 1.0.0
+description:
+  - Unlike M(ansible.builtin.apt), it needs no python3-apt, and its check mode works before the package lists
+    or a new source have been fetched. It serves the collection's roles.
+  - It installs no recommended packages and removes nothing.
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+options:
+  install:
+    description: Package names.
+    type: list
+    elements: str
+    required: true
+  lock_seconds:
+    description: How long to wait for another program's package lock.
+    type: int
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Install what the release needs
+  gfxfleet.rocm.host_packages:
+    install: "{{ gfx_plan.ollama.missing_packages }}"
+    lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+"""
+
+RETURN = r"""
+installed:
+  description: The packages that were missing.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.apt import Apt, installed_version
+from ..module_utils.running import finish
+
+
+def install(module: AnsibleModule) -> dict[str, Any]:
+    missing = [package for package in module.params["install"] if not installed_version(package)]
+    if missing and not module.check_mode:
+        Apt(module.params["lock_seconds"]).install(missing)
+    diff = {"prepared": "".join(f"install {package}\n" for package in missing)}
+    return {"changed": bool(missing), "installed": missing, "diff": diff}
+
+
+def main() -> None:
+    spec = {
+        "install": {"type": "list", "elements": "str", "required": True},
+        "lock_seconds": {"type": "int", "required": True},
+    }
+    finish(AnsibleModule(spec, supports_check_mode=True), install)
+
+
+if __name__ == "__main__":
+    main()

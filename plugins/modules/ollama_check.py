@@ -1,0 +1,90 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ollama_check
+short_description: Prove that Ollama's tokens come from the planned GPUs
+version_added: 1.0.0
+description:
+  - Generates tokens with a built-in model on every planned card. The answer, this start's log, the runner's
+    own lines and the kernel's VRAM count must all agree. C(/api/ps) alone is never taken as proof.
+  - If this start of the service has been proven before, only the live service is checked.
+  - A model that a user has loaded is looked at and never disturbed.
+  - The task is C(changed) when it records a new result in C(/var/lib/gfxfleet/proof.json).
+  - In check mode nothing is generated, and the verdict is V(not-run).
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment: gfxfleet.rocm.attributes
+options:
+  plan:
+    description: The plan from M(gfxfleet.rocm.gfx_gate). Its C(verify) part holds the C(verify_) variables.
+    type: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Prove where the tokens come from
+  gfxfleet.rocm.ollama_check:
+    plan: "{{ gfx_plan }}"
+"""
+
+RETURN = r"""
+verdict:
+  description: V(gpu) or V(cpu-as-planned) pass. C(docs/proof.md) lists the others.
+  returned: always
+  type: str
+summary:
+  description: Cards, driver, release, back end and verdict on one line.
+  returned: always
+  type: str
+depth:
+  description: V(full), or V(live) where this start had been proven before.
+  returned: unless in check mode
+  type: str
+findings:
+  description: What was wrong, each with C(verdict), C(message) and C(evidence).
+  returned: unless in check mode
+  type: list
+  elements: dict
+evidence:
+  description: The log lines and counts that were weighed.
+  returned: unless in check mode
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.proof import PASSED, Proof
+from ..module_utils.running import finish, plan_part
+from ..module_utils.summary import explain, host_line
+from ..module_utils.verdicts import UNVERIFIED
+
+
+def prove(module: AnsibleModule) -> dict[str, Any]:
+    plan = plan_part(module, "plan", "ollama", "verify", "summary")
+    if module.check_mode:
+        return {"changed": False, "verdict": "not-run", "summary": host_line(plan, "not-run")}
+    wishes = plan["verify"]
+    proof = Proof(plan["ollama"], wishes["timeout"], wishes["allow_spill"], wishes["force"])
+    result = proof.run()
+    result["summary"] = host_line(plan, result["verdict"])
+    for warning in proof.warnings:
+        module.warn(warning)
+    if result["verdict"] == UNVERIFIED and wishes["accept_unverified"]:
+        module.warn("Accepted without proof: " + " ".join(finding.message for finding in proof.findings))
+    elif result["verdict"] not in PASSED.values():
+        result |= {"failed": True, "msg": f"{result['summary']}\n{explain(result)}"}
+    return result
+
+
+def main() -> None:
+    finish(AnsibleModule({"plan": {"type": "dict", "required": True}}, supports_check_mode=True), prove)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""The server's environment: the user's variables, cleaned, and those that the plan decides."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from . import values
+from .overrides import HOST_WIDE
+from .report import Report
+from .serving import Hardware, Serving
+from .table import ollama as table
+from .values import BadValue
+from .versions import Version, dotted
+from .wishes import Wishes
+
+_CARD_CHOICE = "Remove it and use gpu_exclude: cards are chosen by PCI address, which survives a reboot."
+_DECIDED_ELSEWHERE = {
+    "OLLAMA_HOST": "Use ollama_listen_address and ollama_port.",
+    "OLLAMA_MODELS": "Use ollama_models_dir.",
+    "OLLAMA_CONTEXT_LENGTH": "Use ollama_context_length.",
+    "OLLAMA_LLM_LIBRARY": "Use ollama_backend.",
+    "OLLAMA_VULKAN": "Use ollama_backend.",
+    "ROCR_VISIBLE_DEVICES": _CARD_CHOICE,
+    "HIP_VISIBLE_DEVICES": _CARD_CHOICE,
+    # HIP reads this one too.
+    "CUDA_VISIBLE_DEVICES": _CARD_CHOICE,
+    "GPU_DEVICE_ORDINAL": _CARD_CHOICE,
+    "GGML_VK_VISIBLE_DEVICES": _CARD_CHOICE,
+}
+_SETTING_NAMES = [name for name in table.VARIABLES if name not in _DECIDED_ELSEWHERE]
+
+
+def _flag(value: Any) -> str:
+    return str(int(values.boolean(value)))
+
+
+def _duration(value: Any) -> str:
+    word = values.text(value).lower().replace(" ", "")
+    if not re.fullmatch(r"-?([0-9]+|([0-9]+(\.[0-9]+)?(ms|s|m|h))+)", word):
+        raise BadValue(f"is {word!r}, which Ollama would ignore", "Give seconds, or a time such as 30m or 24h.")
+    return word
+
+
+def _free_text(value: Any) -> str:
+    return _flag(value) if isinstance(value, bool) else values.verbatim("" if value is None else value)
+
+
+_PARSERS: dict[str, Callable[[Any], str]] = {
+    "bool": _flag,
+    "cache": values.one_of("f16", "q8_0", "q4_0"),
+    "count": lambda value: str(values.whole_number(0, 1 << 62)(value)),
+    "duration": _duration,
+    "level": lambda value: "2" if values.text(value) == "2" else _flag(value),
+    "list": lambda value: ",".join(values.list_of(values.text)(value)),
+    "text": _free_text,
+}
+
+
+def user_environment(wishes: Wishes, report: Report) -> dict[str, str]:
+    given = list(wishes.ollama_environment.items())
+    given += [(name, value) for name in _SETTING_NAMES if (value := getattr(wishes, name.lower(), None)) is not None]
+    environment: dict[str, str] = {}
+    for typed, value in given:
+        # http_proxy and the like mean something in lower case; Ollama's and ROCm's variables do not.
+        name = typed.upper() if typed.upper().startswith(("OLLAMA_", "HSA_", "ROCR_", "HIP_", "GGML_")) else typed
+        try:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                name = "ollama_environment"
+                raise BadValue("has a key that is no variable name", "Use letters, digits and underscores.")
+            clean = _PARSERS[table.VARIABLES[name].kind if name in table.VARIABLES else "text"](value)
+            if environment.setdefault(name, clean) != clean:
+                raise BadValue(
+                    "is set twice, to different values", f"Keep {name.lower()} or the ollama_environment entry."
+                )
+        except BadValue as bad:
+            report.refuse("bad-value", f"{name} {bad}.", bad.remedy)
+    return environment
+
+
+def host_wide_override(hardware: Hardware, serving: Serving) -> str | None:
+    """One override for the host where all its cards then run the same code; otherwise each card gets its own."""
+    return next(iter(serving.overrides.values()), None) if len(set(hardware.targets().values())) == 1 else None
+
+
+def _planned(wishes: Wishes, hardware: Hardware, serving: Serving) -> dict[str, str]:
+    release, backend, address = serving.release, serving.backend, wishes.ollama_listen_address
+    planned = {
+        "OLLAMA_HOST": f"{f'[{address}]' if ':' in address else address}:{wishes.ollama_port}",
+        "OLLAMA_MODELS": wishes.ollama_models_dir,
+        "OLLAMA_CONTEXT_LENGTH": str(wishes.ollama_context_length),
+    }
+    if release in table.VULKAN:
+        planned["OLLAMA_VULKAN"] = str(int(backend == "vulkan"))
+    # The value must name a folder of the release, and a newer release may have renamed ROCm's.
+    if release not in table.SYSFS_DISCOVERY and (backend != "rocm" or release <= table.NEWEST):
+        planned["OLLAMA_LLM_LIBRARY"] = table.rocm_build(release).folder if backend == "rocm" else backend
+    if backend != "cpu" and release in table.DROPS_IGPUS and any(card.integrated for card in hardware.cards):
+        planned["OLLAMA_IGPU_ENABLE"] = "1"
+    if override := host_wide_override(hardware, serving):
+        planned[HOST_WIDE] = override
+    return planned
+
+
+def _warn_if_ignored(name: str, release: Version, report: Report) -> None:
+    if name in table.VARIABLES and release not in (span := table.VARIABLES[name].releases):
+        report.warn(f"Ollama {dotted(release)} does not know {name} and ignores it. Releases that read it: {span}.")
+    elif name not in table.VARIABLES and name.startswith("OLLAMA_"):
+        guess = values.nearest(name, table.VARIABLES, 0.8)
+        hint = f" Did you mean {guess}?" if guess else ""
+        report.warn(f"No Ollama release in the table knows {name}. It is passed on as it is.{hint}")
+
+
+def server_environment(
+    user: dict[str, str], wishes: Wishes, hardware: Hardware, serving: Serving, report: Report
+) -> dict[str, str]:
+    planned = _planned(wishes, hardware, serving)
+    for name, value in user.items():
+        if (name in planned or name in _DECIDED_ELSEWHERE) and planned.get(name) != value:
+            remedy = _DECIDED_ELSEWHERE.get(name, f"Remove it: these cards need {name}={planned.get(name)}.")
+            report.refuse("environment-conflict", f"{name} in ollama_environment contradicts the plan.", remedy)
+        _warn_if_ignored(name, serving.release, report)
+    return dict(sorted((user | planned).items()))

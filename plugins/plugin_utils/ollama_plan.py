@@ -1,0 +1,111 @@
+"""The plan's `ollama` part."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..module_utils import layout
+from ..module_utils.listeners import contenders, describe
+from ..module_utils.redact import MASK, is_secret, split_login
+from .cards import Card
+from .environment import host_wide_override, server_environment, user_environment
+from .overrides import HOST_WIDE, take_overrides
+from .report import Report
+from .serving import Driver, Hardware, Serving, backend_reason, choose_serving
+from .systems import missing_packages
+from .table import ollama as table
+from .table.systems import VULKAN_PACKAGES
+from .versions import dotted
+from .wishes import Wishes
+
+# A recent base archive alone is reported at 1.5 GB, and it is unpacked beside its download.
+LEAST_FREE_BYTES = 2 << 30
+
+
+def _check_neighbours(facts: dict[str, Any], wishes: Wishes, report: Report) -> None:
+    installed = facts.get("ollama", {})
+    if installed.get("unit") and not installed["unit_is_ours"]:
+        message = f"{installed['unit']} belongs to another installation of Ollama."
+        remedy = (
+            "Run `systemctl disable --now ollama` and remove that file. To keep its models, point "
+            "ollama_models_dir at them (install.sh keeps them in /usr/share/ollama/.ollama/models)."
+        )
+        report.refuse("foreign-install", message, remedy)
+    for listener in contenders(facts.get("listeners", []), wishes.ollama_listen_address, wishes.ollama_port):
+        # Without root the owner cannot be seen, and on a host that we set up it is most likely ours.
+        if listener["unit"] != layout.SERVICE and (listener["program"] or not installed.get("unit_is_ours")):
+            message = f"Port {wishes.ollama_port} is taken by {describe(listener)}; the proof would test that server."
+            report.refuse("port-in-use", message, "Stop it, or set ollama_port.")
+            break
+
+
+def _check_room(facts: dict[str, Any], release: str, report: Report) -> None:
+    if release in facts.get("ollama", {}).get("releases", []):
+        return
+    disks = facts.get("disks", {})
+    for folder in (layout.RELEASES, layout.DOWNLOADS):
+        mount = next((str(path) for path in (folder, *PurePosixPath(folder).parents) if str(path) in disks), None)
+        if mount and disks[mount] < LEAST_FREE_BYTES:
+            message = f"{mount} has {disks[mount] >> 20} MiB free, too little for Ollama {release} in {folder}."
+            report.refuse("disk-full", message, f"Free at least {LEAST_FREE_BYTES >> 30} GiB there.")
+            return
+
+
+def _warn(hardware: Hardware, serving: Serving, wishes: Wishes, report: Report) -> None:
+    name = f"Ollama {dotted(serving.release)}"
+    if serving.release > table.NEWEST:
+        report.warn(f"{name} is newer than the table ({dotted(table.NEWEST)}) and untested. The proof decides.")
+    if serving.release in table.LEAKS_MEMORY:
+        report.warn(f"{name} has {table.LEAKS_MEMORY.meaning}. Keep its port off the network.")
+    if not wishes.ollama_listen_address.startswith("127.") and wishes.ollama_listen_address != "::1":
+        report.warn(f"Ollama listens on {wishes.ollama_listen_address}, and its API has no authentication.")
+    if hardware.user_overrides and serving.backend != "rocm":
+        report.warn(f"{HOST_WIDE} means something only to ROCm, and is left out.")
+    halved = [card.pci for card in hardware.cards if card.vbios == table.HALF_VRAM_VBIOS]
+    if halved and serving.backend == "vulkan":
+        report.warn(f"With VBIOS {table.HALF_VRAM_VBIOS}, Vulkan is said to reach only 16 GB of {', '.join(halved)}.")
+
+
+def _archives(serving: Serving, checksums: dict[str, str], report: Report) -> list[dict[str, str | None]]:
+    ending = "tar.zst" if serving.release in table.ZSTD_ARCHIVES else "tgz"
+    names = [f"ollama-linux-amd64{part}.{ending}" for part in (["", "-rocm"] if serving.backend == "rocm" else [""])]
+    digests = {name: checksums.get(f"{dotted(serving.release)}/{name}") or checksums.get(name) for name in names}
+    if checksums and (unpinned := [name for name, digest in digests.items() if not digest]):
+        report.warn(f"ollama_checksums has no digest for {', '.join(unpinned)}; the release's own file is used.")
+    return [{"name": name, "sha256": digest} for name, digest in digests.items()]
+
+
+def plan_ollama(
+    facts: dict[str, Any], wishes: Wishes, cards: list[Card], driver: Driver, report: Report
+) -> dict[str, Any] | None:
+    user = user_environment(wishes, report)
+    hardware = Hardware(cards, driver, take_overrides(user, cards, report))
+    _check_neighbours(facts, wishes, report)
+    configured = facts.get("ollama", {}).get("configured") or {}
+    serving = choose_serving(hardware, wishes, configured, report)
+    if serving is None:
+        return None
+    release = dotted(serving.release)
+    _check_room(facts, release, report)
+    _warn(hardware, serving, wishes, report)
+    environment = server_environment(user, wishes, hardware, serving, report)
+    secret = [name for name, value in environment.items() if is_secret(name, value)]
+    per_card = {} if host_wide_override(hardware, serving) else serving.overrides
+    packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan") + ["zstd"] * (serving.release in table.ZSTD_ARCHIVES)
+    return {
+        "version": release,
+        "backend": serving.backend,
+        "reasons": {"version": serving.reason, "backend": backend_reason(hardware, serving, wishes, configured)},
+        "cards": [{"pci": card.pci, "override": per_card.get(card.pci)} for card in cards if serving.backend != "cpu"],
+        "environment": environment | dict.fromkeys(secret, MASK),
+        "secret_names": secret,
+        "download_url": split_login(wishes.ollama_download_url)[0],
+        "archives": _archives(serving, wishes.ollama_checksums, report),
+        "missing_packages": missing_packages(facts, packages),
+        "missing_user": layout.SERVICE_USER not in facts.get("users", []),
+        "listen_address": wishes.ollama_listen_address,
+        "port": wishes.ollama_port,
+        "models_dir": wishes.ollama_models_dir,
+        "wait_seconds": wishes.gpu_wait_seconds,
+    }

@@ -1,0 +1,27 @@
+"""The plan's `tuning` part: who may use the cards, and how much memory they may lock."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.host import GPU_GROUPS
+from .report import Report
+from .wishes import Wishes
+
+
+def plan_tuning(facts: dict[str, Any], wishes: Wishes, report: Report) -> dict[str, Any]:
+    groups = facts.get("groups", {})
+    if facts.get("live") and (unknown := [user for user in wishes.gpu_users if user not in facts["users"]]):
+        message = f"gpu_users names {', '.join(unknown)}, and the host has no such local user."
+        report.refuse("user-unknown", message, "Create the user first, or correct the name.")
+    rightly_set = {"gid": groups.get("render", {}).get("gid"), "mode": "0660"}
+    return {
+        "missing_groups": [group for group in GPU_GROUPS if group not in groups],
+        "users_to_add": [
+            user
+            for user in wishes.gpu_users
+            if any(user not in groups.get(group, {}).get("members", []) for group in GPU_GROUPS)
+        ],
+        "wrong_nodes": [name for name, node in facts.get("device_nodes", {}).items() if node != rightly_set],
+        "memlock_bytes": wishes.gpu_memlock_limit,
+    }

@@ -1,0 +1,172 @@
+"""Every inventory variable: its default, its parser and its description, each stated once.
+
+`make docs` writes the roles' argument specs and the variable tables from this.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from . import values
+from .report import Report
+from .table.ollama import VARIABLES
+from .values import BadValue, nearest
+
+
+def _wish(role: str, default: Any, parse: Callable[[Any], Any], description: str) -> Any:
+    """`default` is written as a user would write it."""
+    metadata = {"role": role, "default": default, "parse": parse, "description": description}
+    return field(default_factory=lambda: None if default is None else parse(default), metadata=metadata)
+
+
+def _setting(description: str) -> Any:
+    """Another spelling of the ollama_environment entry with the same name in capitals."""
+    return _wish("ollama", None, lambda value: value, description)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    gpu_expected_count: int | None = _wish(
+        "preflight",
+        None,
+        values.whole_number(0, 256),
+        "How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and partitions do not.",
+    )
+    gpu_expected_gfx: tuple[str, ...] = _wish(
+        "preflight", [], values.list_of(values.gfx_target), "The gfx target, or targets, of the cards in use."
+    )
+    gpu_exclude: tuple[str, ...] = _wish(
+        "preflight", [], values.list_of(values.pci_address), "Cards to leave out, by PCI address."
+    )
+    gfx_own_variables: tuple[str, ...] = _wish(
+        "preflight", [], values.list_of(values.text), "Variables of your own that the gate should not take for typos."
+    )
+    gfx_package_lock_seconds: int = _wish(
+        "preflight", 600, values.whole_number(0, 7200), "How long any role waits for another program's apt lock."
+    )
+
+    amdgpu_driver: str = _wish(
+        "amdgpu",
+        "auto",
+        values.one_of("auto", "inbox"),
+        "`auto` keeps the driver that the host has. `inbox` requires the distribution's.",
+    )
+
+    gpu_users: tuple[str, ...] = _wish(
+        "host_tuning", [], values.list_of(values.user_name), "Local users to add to the render and video groups."
+    )
+    gpu_memlock_limit: int | None = _wish(
+        "host_tuning", "unlimited", values.memory_limit, "Locked memory for Ollama and for the render group's logins."
+    )
+
+    ollama_deployment: str = _wish("ollama", "systemd", values.one_of("systemd"), "How Ollama is run.")
+    ollama_version: str = _wish(
+        "ollama", "auto", values.ollama_version, "A release such as `0.12.3`. `auto` keeps what runs, or picks one."
+    )
+    ollama_backend: str = _wish(
+        "ollama",
+        "auto",
+        values.one_of("auto", "rocm", "vulkan", "cpu"),
+        "`auto`, `rocm`, `vulkan` or `cpu`. Only `cpu` lets a host pass without a GPU.",
+    )
+    ollama_download_url: str = _wish(
+        "ollama",
+        "https://github.com/ollama/ollama/releases/download",
+        values.url,
+        "Releases are fetched from `URL/vVERSION/FILE`. It may hold `user:password@`.",
+    )
+    ollama_checksums: dict[str, str] = _wish(
+        "ollama",
+        {},
+        values.checksums,
+        "SHA-256 digests by `FILE` or `VERSION/FILE`. Without one, the release's own `sha256sum.txt` is used.",
+    )
+    ollama_listen_address: str = _wish(
+        "ollama", "127.0.0.1", values.ip_address, "Where Ollama listens. Its API has no authentication."
+    )
+    ollama_port: int = _wish("ollama", 11434, values.whole_number(1024, 65535), "The API's port.")
+    ollama_models_dir: str = _wish(
+        "ollama",
+        "/var/lib/ollama/models",
+        values.data_folder,
+        "The model store. Changing it moves and deletes nothing.",
+    )
+    ollama_context_length: int = _wish(
+        "ollama",
+        8192,
+        values.whole_number(256, 1 << 24),
+        "Tokens of context. Always set, since Ollama's own choice can push a large model out of VRAM.",
+    )
+    ollama_environment: dict[str, Any] = _wish(
+        "ollama", {}, values.mapping, "Any other variables for the server, such as `HTTPS_PROXY`."
+    )
+    ollama_keep_alive: Any = _setting("How long a model stays loaded, such as `30m`. `-1` is for ever.")
+    ollama_num_parallel: Any = _setting("Requests that one model serves at once. It multiplies the KV cache.")
+    ollama_max_loaded_models: Any = _setting("Models that may be loaded at once.")
+    ollama_max_queue: Any = _setting("Requests that may wait.")
+    ollama_flash_attention: Any = _setting("Whether to use flash attention.")
+    ollama_kv_cache_type: Any = _setting("`f16`, `q8_0` or `q4_0`.")
+    ollama_sched_spread: Any = _setting("Whether to spread every model over all cards.")
+    ollama_gpu_overhead: Any = _setting("Bytes of VRAM to keep free on each card.")
+    ollama_load_timeout: Any = _setting("How long a load may stall, such as `10m`.")
+    ollama_origins: Any = _setting("Web origins that may call the API.")
+    ollama_no_cloud: Any = _setting("Whether to switch off Ollama's cloud features.")
+    ollama_debug: Any = _setting("`1` for debug logs, `2` for traces.")
+    gpu_wait_seconds: int = _wish(
+        "ollama", 180, values.whole_number(1, 3600), "How long the service waits for its cards before it fails."
+    )
+
+    ollama_allow_spill: bool = _wish(
+        "verify", False, values.boolean, "Accept, with a warning, a user's model that is partly in system memory."
+    )
+    verify_accept_unverified: bool = _wish(
+        "verify", False, values.boolean, "Pass when evidence is missing or in an unknown form. A CPU run still fails."
+    )
+    verify_force: bool = _wish("verify", False, values.boolean, "Try every card even if this start has been proven.")
+    verify_timeout: int = _wish("verify", 300, values.whole_number(5, 3600), "Seconds that each step may take.")
+
+
+SPECS: dict[str, Mapping[str, Any]] = {wish.name: wish.metadata for wish in fields(Wishes)}
+
+_PLAYBOOK_VARIABLES = {"gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
+_PREFIXES = ("gpu_", "amdgpu_", "rocm_", "ollama_", "verify_")
+_TYPO_SIMILARITY = 0.88
+_OTHER_NAMES = {
+    "ollama_host": "ollama_listen_address and ollama_port",
+    "ollama_models": "`ollama pull` on the host: this release does not manage models",
+    "hsa_override_gfx_version": "HSA_OVERRIDE_GFX_VERSION in ollama_environment",
+}
+
+
+def parse_wishes(given: Mapping[str, Any], report: Report) -> Wishes:
+    """A bad value is reported and its default taken, so that the gate can go on to find other problems."""
+    parsed = {}
+    for name, value in given.items():
+        if value is None or (isinstance(value, str) and not value.strip()):
+            continue
+        try:
+            parsed[name] = SPECS[name]["parse"](value)
+        except BadValue as bad:
+            report.refuse("bad-value", f"{name} {bad}.", bad.remedy)
+    return Wishes(**parsed)
+
+
+def check_names(names: Iterable[str], wishes: Wishes, report: Report) -> None:
+    """A misspelt variable would otherwise mean a silent default."""
+    for name in sorted(set(names) - set(SPECS) - _PLAYBOOK_VARIABLES - set(wishes.gfx_own_variables)):
+        word = name.lower()
+        if word.startswith(("_", "ansible_")):
+            continue
+        if word in _OTHER_NAMES:
+            report.warn(f"{name} has no effect. Use {_OTHER_NAMES[word]}.")
+        elif guess := nearest(word.replace("-", "_"), SPECS, _TYPO_SIMILARITY):
+            remedy = f"Did you mean {guess}? If it is your own, list it in gfx_own_variables."
+            report.refuse("unknown-variable", f"{name} is not a variable of this collection.", remedy)
+        elif word.upper() in VARIABLES:
+            report.warn(f"{name} has no effect. Use {word.upper()} in ollama_environment.")
+        elif word.startswith(_PREFIXES):
+            report.warn(
+                f"{name} is not a variable of this collection. If it is your own, list it in gfx_own_variables."
+            )

@@ -1,0 +1,65 @@
+"""The docs' generated tables."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.table import ollama
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.table.evidence import Evidence
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.wishes import SPECS
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [heading, ["---"] * len(heading), *rows]
+    return "".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines)
+
+
+def _evidence(evidence: Evidence) -> str:
+    return f"{evidence.level.capitalize()}. {evidence.source}"
+
+
+def _default(value: object) -> str:
+    return "not set" if value is None else f"`{value if isinstance(value, str) else json.dumps(value)}`"
+
+
+def variables(role: str) -> str:
+    specs = ((name, spec) for name, spec in SPECS.items() if spec["role"] == role)
+    rows = ((f"`{name}`", _default(spec["default"]), spec["description"]) for name, spec in specs)
+    return _table(("Variable", "Default", "Meaning"), rows)
+
+
+def rocm_builds() -> str:
+    rows = (
+        (
+            build.releases,
+            build.rocm,
+            " ".join(sorted(build.targets, key=lambda t: (len(t), t))),
+            _evidence(build.evidence),
+        )
+        for build in ollama.ROCM_BUILDS
+    )
+    return _table(("Ollama", "Bundled ROCm", "Targets", "Evidence"), rows)
+
+
+def traits() -> str:
+    rows = ((trait.releases, trait.meaning, _evidence(trait.evidence)) for trait in ollama.TRAITS)
+    return _table(("Ollama", "Trait", "Evidence"), rows)
+
+
+def chips() -> str:
+    rows = (
+        (
+            " ".join(chip.targets),
+            chip.override or "none",
+            "Vulkan" if chip.prefers_vulkan else "ROCm only" if chip.vulkan_doubtful else "ROCm",
+            _evidence(chip.evidence),
+        )
+        for chip in ollama.CHIPS
+    )
+    return _table(("Targets", "Override under ROCm", "`auto` prefers", "Evidence"), rows)
+
+
+def render(marker: str) -> str:
+    name, *arguments = marker.split()
+    return str(globals()[name](*arguments))
