@@ -1,0 +1,2 @@
+---
+__amdgpu_autoload_file: /etc/modules-load.d/gfxfleet-amdgpu.conf

@@ -1,0 +1,38 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: [tuning]
+  when: not gfx_planned | default(false)
+
+- name: Create the groups that own the cards
+  ansible.builtin.group:
+    name: "{{ item }}"
+    system: true
+  loop: "{{ gfx_plan.tuning.missing_groups }}"
+
+- name: Let the named users use the cards
+  ansible.builtin.user:
+    name: "{{ item }}"
+    groups: "{{ ['render', 'video'] | difference(gfx_plan.tuning.missing_groups if ansible_check_mode else []) }}"
+    append: true
+  loop: "{{ gfx_plan.tuning.users_to_add }}"
+
+- name: Write the udev rules and the login limits
+  gfxfleet.rocm.host_files:
+    files:
+      - path: "{{ __host_tuning_files.udev }}"
+        content: "{{ lookup('ansible.builtin.template', 'udev.rules.j2') }}"
+      - path: "{{ __host_tuning_files.limits }}"
+        content: "{{ lookup('ansible.builtin.template', 'limits.conf.j2') }}"
+
+- name: Apply the rules to the device nodes that are already there
+  ansible.builtin.command:
+    argv: "{{ item }}"
+  loop:
+    - [udevadm, control, --reload]
+    - [udevadm, trigger, --settle, --subsystem-match=kfd, --subsystem-match=drm]
+  timeout: 180
+  changed_when: true
+  when: gfx_plan.tuning.wrong_nodes | length > 0

@@ -1,0 +1,6 @@
+---
+- name: Remove the role's files
+  gfxfleet.rocm.host_files:
+    files:
+      - {path: "{{ __host_tuning_files.udev }}", state: absent}
+      - {path: "{{ __host_tuning_files.limits }}", state: absent}

@@ -1,0 +1,42 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: [cards, ollama]
+    __preflight_require_driver: true
+  when: not gfx_planned | default(false)
+
+- name: Install what the release needs
+  gfxfleet.rocm.host_packages:
+    install: "{{ gfx_plan.ollama.missing_packages }}"
+    lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+  when: gfx_plan.ollama.missing_packages | length > 0
+
+- name: Unpack the planned release beside the running one
+  gfxfleet.rocm.ollama_release:
+    release: "{{ gfx_plan.ollama }}"
+    login: "{{ lookup('gfxfleet.rocm.secrets').download_login }}"
+
+- name: Create the groups that own the cards
+  ansible.builtin.group:
+    name: "{{ item }}"
+    system: true
+  loop: "{{ gfx_plan.tuning.missing_groups }}"
+
+- name: Create the service's user
+  ansible.builtin.user:
+    name: ollama
+    system: true
+    home: "{{ __ollama_home }}"
+    create_home: false
+    shell: /usr/sbin/nologin
+  when: gfx_plan.ollama.missing_user
+
+- name: Write the units, the settings and the launcher
+  gfxfleet.rocm.host_files:
+    files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"
+
+- name: Serve the planned release
+  gfxfleet.rocm.ollama_service:
+    release: "{{ gfx_plan.ollama }}"

@@ -1,0 +1,30 @@
+---
+__ollama_home: /var/lib/ollama
+__ollama_launcher: /usr/local/lib/gfxfleet
+
+__ollama_folders:
+  - {path: "{{ __ollama_home }}", state: directory, owner: ollama, mode: "0750"}
+  - {path: "{{ gfx_plan.ollama.models_dir }}", state: directory, owner: ollama, mode: "0750"}
+
+__ollama_launcher_files: "{{ query('gfxfleet.rocm.host_program', 'launcher', folder=__ollama_launcher) }}"
+
+__ollama_record:
+  format: 1
+  version: "{{ gfx_plan.ollama.version }}"
+  backend: "{{ gfx_plan.ollama.backend }}"
+  cards: "{{ gfx_plan.ollama.cards }}"
+
+__ollama_service_files:
+  - path: /etc/gfxfleet/ollama.json
+    content: "{{ __ollama_record | to_nice_json }}\n"
+  - path: /etc/gfxfleet/ollama.env
+    content: "{{ lookup('ansible.builtin.template', 'ollama.env.j2') }}"
+  - path: /etc/gfxfleet/ollama.secret.env
+    content: "# Managed by gfxfleet.rocm\n"
+    secret_content: "{{ lookup('gfxfleet.rocm.secrets').environment | gfxfleet.rocm.environment_file }}"
+  - path: /etc/systemd/system/ollama-cards.service
+    content: "{{ lookup('ansible.builtin.template', 'ollama-cards.service.j2') }}"
+  - path: /etc/systemd/system/ollama-probe@.service
+    content: "{{ lookup('ansible.builtin.template', 'ollama-probe.service.j2') }}"
+  - path: /etc/systemd/system/ollama.service
+    content: "{{ lookup('ansible.builtin.template', 'ollama.service.j2') }}"

@@ -1,0 +1,14 @@
+---
+- name: Detect the cards and the host
+  gfxfleet.rocm.gfx_facts:
+
+- name: Decide what the host gets
+  gfxfleet.rocm.gfx_gate:
+    facts: "{{ ansible_facts.amd_gpu }}"
+    parts: "{{ __preflight_parts | default(omit) }}"
+    require_driver: "{{ __preflight_require_driver | default(omit) }}"
+  register: __preflight_gate
+
+- name: Keep the plan for the other roles
+  ansible.builtin.set_fact:
+    gfx_plan: "{{ __preflight_gate.plan }}"
