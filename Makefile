@@ -6,9 +6,11 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 HOSTS ?= 1
 GPUS ?= mi50x2
 
-.PHONY: controller dev lab-setup lab-up lab-down
+.PHONY: controller dev docs lint unit scenarios integration test demo lab-setup lab-up lab-down
+.NOTPARALLEL:
 
-controller: .venv/.controller ## Ansible alone, for real servers: no root, no lab
+# Ansible alone, for real servers: no root, no lab.
+controller: .venv/.controller
 
 dev: .venv/.dev
 
@@ -22,6 +24,29 @@ dev: .venv/.dev
 .venv/.dev: requirements-dev.txt .venv/.controller
 	$(BIN)/pip install --quiet -r requirements-dev.txt
 	touch $@
+
+docs: dev
+	PYTHONPATH=collections $(BIN)/python -m tools.generate
+
+lint: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	MYPYPATH=collections $(BIN)/mypy -p ansible_collections.gfxfleet.rocm.plugins -p tools -p tests.lab
+	$(BIN)/ansible-lint </dev/null
+
+unit: lab-setup
+	$(BIN)/pytest -q tests/unit
+
+scenarios: lab-setup
+	for role in $(notdir $(wildcard roles/*)); do $(BIN)/molecule test --scenario-name $$role </dev/null || exit; done
+
+integration: lab-setup
+	$(BIN)/pytest -q tests/integration
+
+test: lint unit scenarios integration
+
+demo: lab-setup
+	bash tests/demo.sh </dev/null
 
 lab-setup: dev
 	$(LAB) setup

@@ -66,9 +66,9 @@ def serve(version: str, api: Api, wait_seconds: int, check_mode: bool) -> tuple[
     if not layout.COMMAND.exists():
         diffs += converge([Wanted(layout.COMMAND, "link", f"{layout.CURRENT_RELEASE}/bin/ollama")], check_mode)
     actions = [f"linked {diff['after_header']}" for diff in diffs]
-    unit = systemd.show(layout.SERVICE, "ActiveState", "MainPID", "InvocationID", "UnitFileState", "NeedDaemonReload")
+    unit = systemd.show(layout.SERVICE, "ActiveState", "MainPID", "InvocationID", "UnitFileState")
     reason = _reason_to_start(unit, bool(switch))
-    if not check_mode and (reason or unit["NeedDaemonReload"] == "yes"):
+    if not check_mode and (reason or systemd.needs_reload(layout.SERVICE, CARDS_SERVICE)):
         run("systemctl", "daemon-reload")
     if unit["UnitFileState"] != "enabled":
         actions.append("enabled the service")

@@ -10,6 +10,10 @@ def show(unit: str, *properties: str) -> dict[str, str]:
     return {name: value for name, _, value in (line.partition("=") for line in output.splitlines())}
 
 
+def needs_reload(*units: str) -> bool:
+    return "yes" in run("systemctl", "show", "--value", "--property=NeedDaemonReload", *units).stdout.split()
+
+
 def journal(invocation: str, pattern: str) -> list[str]:
     """The matching lines of one start of a unit, and of no other."""
     match = f"_SYSTEMD_INVOCATION_ID={invocation}"

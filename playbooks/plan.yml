@@ -1,0 +1,22 @@
+---
+- name: Gate every host
+  ansible.builtin.import_playbook: gate.yml
+
+- name: Show each plan with its reasons
+  hosts: "{{ groups.gfx_accepted | default('!all') }}"
+  gather_facts: false
+  tasks:
+    - name: Plan
+      ansible.builtin.debug:
+        msg:
+          cards: "{{ gfx_plan.cards }}"
+          release: "{{ gfx_plan.ollama.version }}, because {{ gfx_plan.ollama.reasons.version }}"
+          backend: "{{ gfx_plan.ollama.backend }}, because {{ gfx_plan.ollama.reasons.backend }}"
+          environment: "{{ gfx_plan.ollama.environment }}"
+
+    - name: Note the plan
+      ansible.builtin.set_fact:
+        __gfx_line: "{{ gfx_plan.summary }} | planned only"
+
+- name: Report
+  ansible.builtin.import_playbook: report.yml

@@ -1,0 +1,63 @@
+"""Runs ansible-playbook as a user would, from the top of the checkout."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parent.parent
+LAB_INVENTORY = ROOT / ".lab/inventory.yml"
+
+
+@dataclass(frozen=True)
+class Run:
+    status: int
+    output: str
+
+    def changed(self, host="gpu01"):
+        return int(re.search(rf"^{host} +: ok=\d+ +changed=(\d+)", self.output, re.MULTILINE)[1])
+
+    def line(self, host="gpu01"):
+        """The host's line in the closing summary."""
+        return re.search(rf"^ +{host}: (.*)$", self.output.rpartition("TASK [Summary]")[2], re.MULTILINE)[1]
+
+    def says(self, text):
+        """Whatever Ansible's line wrapping."""
+        return text in " ".join(self.output.split())
+
+
+def playbook(name, *options, passes=True, inventory=LAB_INVENTORY, timeout=600, **variables):
+    command = [Path(sys.executable).with_name("ansible-playbook"), name, "-i", inventory, *options]
+    done = subprocess.run(
+        [*command, "-e", json.dumps(variables)],
+        cwd=ROOT,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=timeout,
+    )
+    # Shown by pytest if the test fails.
+    print(done.stdout)
+    assert (done.returncode == 0) == passes
+    assert "[DEPRECATION WARNING]" not in done.stdout
+    return Run(done.returncode, done.stdout)
+
+
+def site(*options, **arguments):
+    return playbook("site.yml", *options, **arguments)
+
+
+def tasks(folder, steps, *options, become=True, **arguments):
+    """A playbook of the user's own."""
+    path = folder / "own.yml"
+    path.write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "become": become, "tasks": steps}]))
+    return playbook(path, *options, **arguments)
+
+
+def role(name, entry_point="main"):
+    return {"ansible.builtin.include_role": {"name": f"gfxfleet.rocm.{name}", "tasks_from": entry_point}}

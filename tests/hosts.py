@@ -1,0 +1,72 @@
+"""Simulated hosts as trees of files, for tests that need no lab."""
+
+import copy
+import functools
+import tempfile
+from pathlib import Path
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.facts import read_facts
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.gate import decide
+from tests.lab.cards import write_tree
+
+FIRST, SECOND = "0000:0d:00.0", "0000:86:00.0"
+INBOX_MODULE = "kernel/drivers/gpu/drm/amd/amdgpu/amdgpu.ko.xz"
+
+
+def put(root, name, text):
+    path = Path(root, name.lstrip("/"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def write_host(root, cards="mi50x2", os="ubuntu 24.04", kernel="6.8.0-45-generic", dkms=None):
+    write_tree(root, cards)
+    name, version = os.split()
+    put(root, "/etc/os-release", f'PRETTY_NAME="{os}"\nID={name}\nVERSION_ID="{version}"\n')
+    put(root, "/etc/group", "video:x:44:\nrender:x:109:\n")
+    put(root, "/etc/passwd", "root:x:0:0::/root:/bin/sh\n")
+    put(root, "/proc/sys/kernel/osrelease", kernel + "\n")
+    put(root, "/proc/sys/kernel/arch", "x86_64\n")
+    put(root, f"/boot/vmlinuz-{kernel}", "")
+    module = "updates/dkms/amdgpu.ko.zst" if dkms else INBOX_MODULE
+    put(root, f"/lib/modules/{kernel}/modules.dep", f"{module}: kernel/drivers/gpu/drm/drm.ko.xz\n")
+    put(root, f"/lib/modules/{kernel}/{module}", "")
+    if dkms:
+        put(root, "/sys/module/amdgpu/version", dkms + "\n")
+    return root
+
+
+@functools.cache
+def _facts(cards, **host):
+    with tempfile.TemporaryDirectory() as root:
+        return {**read_facts(str(write_host(Path(root), cards, **host))), "live": True, "systemd": True}
+
+
+def facts(cards="mi50x2", **host):
+    return copy.deepcopy(_facts(cards, **host))
+
+
+def _decide(host, wishes):
+    return decide(facts(host) if isinstance(host, str) else host, wishes)
+
+
+def plan(host="mi50x2", /, **wishes):
+    decision = _decide(host, wishes)
+    assert decision.problems == []
+    return decision.plan
+
+
+def problems(host="mi50x2", /, **wishes):
+    decision = _decide(host, wishes)
+    assert decision.plan is None
+    return decision.problems
+
+
+def problem(host="mi50x2", /, **wishes):
+    (only,) = problems(host, **wishes)
+    return only
+
+
+def warned(made, text):
+    return any(text in warning for warning in made["warnings"])
