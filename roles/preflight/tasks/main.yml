@@ -10,5 +10,5 @@
   register: __preflight_gate
 
 - name: Keep the plan for the other roles
-  ansible.builtin.set_fact:
+  ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
     gfx_plan: "{{ __preflight_gate.plan }}"
