@@ -22,10 +22,30 @@
             name: gfxfleet.rocm.amdgpu
           tags: [amdgpu]
 
+        - name: Install ROCm
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.rocm
+          tags: [rocm]
+
         - name: Tune the host
           ansible.builtin.import_role:
             name: gfxfleet.rocm.host_tuning
           tags: [host_tuning]
+
+        - name: Reboot if needed
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.reboot
+          tags: [reboot]
+
+        - name: Require every card to be up
+          ansible.builtin.include_role:
+            name: gfxfleet.rocm.preflight
+          vars:
+            __preflight_require_driver: true
+          when:
+            - gfx_plan.amdgpu.unbound | default([]) | length > 0 or gfx_plan.reboot.driver_pending
+            - not ansible_check_mode
+          tags: [amdgpu, ollama, verify]
 
         - name: Deploy Ollama
           ansible.builtin.import_role:
@@ -44,6 +64,15 @@
       rescue:
         - name: Note the failure
           ansible.builtin.import_tasks: tasks/note_failure.yml
+          tags: [always]
+
+        - name: Go back from a driver that failed its proof
+          ansible.builtin.include_tasks: tasks/restore_driver.yml
+          when:
+            - gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending
+            # A failed download, say, is no fault of the driver.
+            - ansible_failed_task.action | split('.') | last in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check']
+            - not ansible_check_mode
           tags: [always]
 
 - name: Report

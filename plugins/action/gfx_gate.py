@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils.facts import read_facts
 from ..plugin_utils import values
 from ..plugin_utils.gate import decide
 from ..plugin_utils.host_variables import wishes_of
-from ..plugin_utils.report import PARTS, Problem
+from ..plugin_utils.report import PARTS, TRIAL, Problem
 from ..plugin_utils.wishes import SPECS
 
-_OWN_OPTIONS = ("facts", "parts", "require_driver")
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "parts": values.list_of(values.one_of(*PARTS, TRIAL)),
+    "require_driver": values.boolean,
+    "restore_driver": values.boolean,
+    "trial_kernel": values.text,
+}
 
 
 def _unknown_options(arguments: dict[str, Any]) -> list[Problem]:
-    known = [*SPECS, *_OWN_OPTIONS]
+    known = [*SPECS, *_PARSERS, "facts"]
     return [
         Problem(
             "unknown-variable", f"gfx_gate has no option {name}.", f"Did you mean {values.nearest(name, known, 0)}?"
@@ -30,15 +38,37 @@ def _unknown_options(arguments: dict[str, Any]) -> list[Problem]:
     ]
 
 
-def _own_options(arguments: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...], bool]:
+def _facts(arguments: dict[str, Any]) -> dict[str, Any]:
     facts = arguments.get("facts")
     if not isinstance(facts, Mapping) or not isinstance(facts.get("gpus"), list):
         raise AnsibleActionFail('Run gfx_facts first, and pass facts: "{{ ansible_facts.amd_gpu }}".')
-    try:
-        parts = values.list_of(values.one_of(*PARTS))(arguments.get("parts", PARTS))
-        return dict(facts), parts, values.boolean(arguments.get("require_driver", False))
-    except values.BadValue as bad:
-        raise AnsibleActionFail(f"parts or require_driver {bad}. {bad.remedy}") from None
+    if "records" in facts:
+        return dict(facts)
+    # Facts that were written by hand, to ask what if, need only their cards.
+    with tempfile.TemporaryDirectory() as nothing:
+        return _over(read_facts(nothing), facts)
+
+
+def _over(blank: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {key: value for key, value in given.items() if isinstance(value, Mapping) and blank.get(key)}
+    return {**blank, **given, **{key: _over(blank[key], value) for key, value in nested.items()}}
+
+
+def _own_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    options = {}
+    for name in _PARSERS.keys() & arguments.keys():
+        try:
+            options[name] = _PARSERS[name](arguments[name])
+        except values.BadValue as bad:
+            raise AnsibleActionFail(f"{name} {bad}. {bad.remedy}") from None
+    return options
+
+
+def _is_controller(facts: dict[str, Any], connection: str) -> bool:
+    """Also when it is reached over SSH, or when Ansible runs in a container on it."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    same_kernel = boot_id.exists() and boot_id.read_text().strip() == facts["kernel"]["boot_id"]
+    return same_kernel or (bool(facts["live"]) and connection.rpartition(".")[2] == "local")
 
 
 class ActionModule(ActionBase):
@@ -48,9 +78,16 @@ class ActionModule(ActionBase):
         variables = task_vars or {}
         super().run(tmp, variables)
         arguments = dict(self._task.args)
-        facts, parts, require_driver = _own_options(arguments)
+        facts = _facts(arguments)
         given = wishes_of(variables, self._templar) | {name: arguments[name] for name in SPECS if name in arguments}
-        decision = decide(facts, given, variables.keys(), parts, require_driver, _unknown_options(arguments))
+        decision = decide(
+            facts,
+            given,
+            variables.keys(),
+            known_problems=_unknown_options(arguments),
+            is_controller=_is_controller(facts, self._connection.transport),
+            **_own_options(arguments),
+        )
         # No host name, so that a fleet's identical warnings are shown once.
         for warning in decision.warnings:
             Display().warning(warning)

@@ -27,9 +27,65 @@ options:
     type: raw
     default: 600
   amdgpu_driver:
-    description: C(auto) keeps the driver that the host has. C(inbox) requires the distribution's.
+    description: C(auto) keeps what the host has, and means C(dkms) once C(amdgpu_version) is set. Only
+      C(inbox) removes DKMS.
     type: raw
     default: auto
+  amdgpu_version:
+    description: AMD's driver release, such as C(6.3.3) or C(30.30.4). With C(dkms) and none, that of
+      C(rocm_version).
+    type: raw
+  amd_repository_url:
+    description: The site with AMD's drivers, and with ROCm up to 7.2.4.
+    type: raw
+    default: https://repo.radeon.com
+  amd_key_url:
+    description: That site's signing key, if it is not its C(/rocm/rocm.gpg.key).
+    type: raw
+  amd_key_fingerprint:
+    description: That key's fingerprint.
+    type: raw
+    default: CA8BB4727A47B4D09B4EE8969386B48A1A693C5C
+  rocm_version:
+    description: A ROCm release, or C(distribution). Ollama does not need one.
+    type: raw
+  rocm_packages:
+    description: C(tools) (C(rocm-smi), C(amd-smi), C(rocminfo)), C(runtime) (with the libraries) or C(sdk)
+      (with the compiler).
+    type: raw
+    default: runtime
+  rocm_repository_url:
+    description: 'After 7.2.4: a mirror''s folder that holds C(ubuntu2404) and the like.'
+    type: raw
+  rocm_key_url:
+    description: 'After 7.2.4: the signing key, if it is not a mirror''s C(/gpg/rocm.gpg).'
+    type: raw
+  rocm_key_fingerprint:
+    description: 'After 7.2.4: that key''s fingerprint. None is known, so you give it.'
+    type: raw
+  gpu_iommu_passthrough:
+    description: Whether to boot with C(iommu=pt). If not set, Instinct hosts do unless they have an C(iommu=)
+      of their own.
+    type: raw
+  gpu_kernel_arguments:
+    description: More boot arguments, such as C(pci=realloc=off).
+    type: raw
+    default: []
+  amdgpu_module_options:
+    description: Options for the amdgpu module, by name.
+    type: raw
+    default: {}
+  gpu_sysctl:
+    description: 'Sysctl values by name, such as C(kernel.numa_balancing: 0).'
+    type: raw
+    default: {}
+  gpu_power_cap_watts:
+    description: A power cap for each card in use, set now and at every boot.
+    type: raw
+  gpu_kernel_hold:
+    description: True keeps apt from bringing new kernels, so that only C(kernel_upgrade) does. False
+      lifts any hold.
+    type: raw
   gpu_users:
     description: Local users to add to the render and video groups.
     type: raw
@@ -38,6 +94,18 @@ options:
     description: Locked memory for Ollama and for the render group's logins.
     type: raw
     default: unlimited
+  reboot_allowed:
+    description: Whether the host may be rebooted.
+    type: raw
+    default: false
+  reboot_timeout:
+    description: Seconds that a reboot may take.
+    type: raw
+    default: 900
+  gpu_kernel_version:
+    description: The kernel that C(kernel_upgrade) tries, as C(uname -r) prints it. If not set, the distribution's
+      newest.
+    type: raw
   ollama_deployment:
     description: How Ollama is run.
     type: raw

@@ -9,7 +9,8 @@ import time
 from .commands import last_lines, run
 from .errors import HostError
 
-WORK_SECONDS = 3600
+LOCK_SECONDS = 600
+WORK_SECONDS = 2 * 3600
 _LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|lock was locked|database is locked")
 _UNATTENDED = ("env", "DEBIAN_FRONTEND=noninteractive", "NEEDRESTART_SUSPEND=1")
 _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
@@ -18,6 +19,8 @@ _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
 class Apt:
     def __init__(self, lock_seconds: float) -> None:
         self.lock_seconds = lock_seconds
+        # What the last update said. None before the first.
+        self._complaints: str | None = None
 
     def _run(self, *command: str) -> subprocess.CompletedProcess[str]:
         # apt's own DPkg::Lock::Timeout does not cover the lock on the package lists.
@@ -45,15 +48,48 @@ class Apt:
     def finish_pending(self) -> subprocess.CompletedProcess[str]:
         return self._run("dpkg", *_KEEP_CONFIGURATION, "--configure", "--pending")
 
-    def install(self, packages: list[str]) -> None:
-        # Somebody else's broken source should not stop an install that does not need it.
-        update = self.get("update")
-        result = self.get("install", "--no-remove", *packages)
+    def update(self, required: str | None = None) -> None:
+        """Somebody else's broken source stops nothing; the one at the `required` address has to work."""
+        result = self.get("update")
+        self._complaints = result.stderr
+        if required and (said := "\n".join(line for line in result.stderr.splitlines() if required in line)):
+            raise HostError(f"apt cannot use {required}. Check that it has this release.\n{last_lines(said)}")
+
+    def _fresh(self) -> None:
+        if self._complaints is None:
+            self.update()
+
+    def require(self, doing: str, *arguments: str) -> None:
+        result = self.get(*arguments)
         if result.returncode:
-            said = last_lines(update.stderr + (result.stderr or result.stdout))
-            raise HostError(f"apt could not install {', '.join(packages)}. Check the host's apt sources.\n{said}")
+            said = last_lines(result.stdout, 6) + "\n" + last_lines((self._complaints or "") + result.stderr, 8)
+            raise HostError(f"apt could not {doing}:\n{said}")
+
+    def install(self, packages: list[str], *options: str) -> None:
+        self._fresh()
+        self.require(f"install {', '.join(packages)}", "install", *(options or ["--no-remove"]), *packages)
+
+    def purge(self, packages: list[str]) -> None:
+        self.require(f"remove {', '.join(packages)}", "purge", *packages)
+
+    def offered(self, package: str) -> list[str]:
+        """The versions that the sources have."""
+        self._fresh()
+        rows = (line.split("|") for line in run("apt-cache", "madison", package).stdout.splitlines())
+        return [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == package]
+
+    def dependencies(self, package: str) -> list[str]:
+        """Those of the version that an upgrade would install."""
+        self._fresh()
+        return re.findall(r"Depends: (\S+)", run("apt-cache", "depends", package).stdout)
+
+    def mark(self, state: str, packages: list[str]) -> None:
+        if (result := self._run("apt-mark", state, *packages)).returncode:
+            raise HostError(f"apt-mark could not {state} {', '.join(packages)}: {last_lines(result.stderr)}")
 
 
-def installed_version(package: str) -> str | None:
-    answer = run("dpkg-query", "--show", "--showformat=${db:Status-Status} ${Version}\n", package, check=False).stdout
-    return next((line.split()[1] for line in answer.splitlines() if line.startswith("installed ")), None)
+def installed_packages() -> dict[str, str]:
+    """Versions by name, of the packages that are fully installed."""
+    listing = run("dpkg-query", "--show", "--showformat=${db:Status-Status} ${binary:Package} ${Version}\n").stdout
+    rows = (line.split() for line in listing.splitlines())
+    return {row[1].removesuffix(":amd64"): row[2] for row in rows if row[0] == "installed"}

@@ -1,4 +1,4 @@
-"""Reads apt's sources, to add Debian's firmware component from the mirror that the host already uses."""
+"""Reads and edits apt's sources, in both formats."""
 
 from __future__ import annotations
 
@@ -34,13 +34,30 @@ def _deb822_entries(text: str) -> list[dict[str, Any]]:
     return entries
 
 
+def source_files(tree: Tree) -> list[str]:
+    names = ["/etc/apt/sources.list", *(f"{_FOLDER}/{name}" for name in tree.names(_FOLDER))]
+    return [name for name in names if name.endswith((".list", ".sources"))]
+
+
+def without_entries(text: str, is_deb822: bool, address: re.Pattern[str]) -> str:
+    """The same file, with the entries for such an address commented out."""
+    parts = re.split(r"(\n\s*\n)", text) if is_deb822 else text.splitlines(keepends=True)
+    read = _deb822_entries if is_deb822 else _one_line_entries
+    return "".join(
+        re.sub(r"(?m)^(?=.)", "# switched off by gfxfleet.rocm: ", part)
+        if any(address.search(entry["uri"]) for entry in read(part))
+        else part
+        for part in parts
+    )
+
+
 def read_sources(tree: Tree) -> list[dict[str, Any]]:
     entries = []
-    for name in ["/etc/apt/sources.list", *(f"{_FOLDER}/{name}" for name in tree.names(_FOLDER))]:
-        text = "\n".join(tree.lines(name))
+    for name in source_files(tree):
+        text = tree.document(name)
         if name.endswith(".list"):
             entries += _one_line_entries(text)
-        elif name.endswith(".sources") and name != FIRMWARE_SOURCE:
+        elif name != FIRMWARE_SOURCE:
             entries += _deb822_entries(text)
     return entries
 

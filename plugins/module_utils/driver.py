@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any
 
+from . import host
+from .commands import run
+from .errors import HostError
 from .sysfs import Tree
 
-_MODULES = "/lib/modules"
+DKMS_PACKAGE = "amdgpu-dkms"
+DKMS_TREES = "/var/lib/dkms/amdgpu"
+MODULES = "/lib/modules"
 _MODPROBE_FOLDERS = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d")
 
 
@@ -16,25 +22,52 @@ def natural_order(version: str) -> list[tuple[int, str]]:
     return [(int(part), "") if part.isdecimal() else (-1, part) for part in re.findall(r"\d+|\D+", version)]
 
 
-def kernels(tree: Tree) -> dict[str, Any]:
+def release_in(package_version: str) -> str | None:
+    """AMD packs its release into each package's version: 6.10.5.60303-... is 6.3.3, 6.16.13.30300400-... 30.30.4."""
+    packed = re.search(r"\.(?:(\d)(\d\d)(\d\d)|(\d\d)(\d\d)(\d\d)\d\d)-", package_version)
+    if not packed:
+        return None
+    return ".".join(str(int(part)) for part in packed.groups() if part is not None).removesuffix(".0")
+
+
+def kernels(tree: Tree, boot: dict[str, Any]) -> dict[str, Any]:
     images = [name.removeprefix("vmlinuz-") for name in tree.names("/boot") if name.startswith("vmlinuz-")]
+    installed = sorted(images, key=natural_order)
+    running = tree.text("/proc/sys/kernel/osrelease")
     return {
-        "running": tree.text("/proc/sys/kernel/osrelease"),
-        "installed": sorted(images, key=natural_order),
+        "running": running,
+        # A boot loader that cannot be read is taken to start the newest kernel, as they do by default.
+        "next": boot["kernel"] or (installed[-1] if installed else running),
+        "installed": installed,
+        "with_headers": [kernel for kernel in installed if tree.exists(f"{MODULES}/{kernel}/build/Makefile")],
+        "with_initramfs": [kernel for kernel in installed if tree.exists(f"/boot/initrd.img-{kernel}")],
         "arguments": " ".join(tree.lines("/proc/cmdline")).split(),
+        "boot_id": tree.text("/proc/sys/kernel/random/boot_id"),
+    }
+
+
+def _module_details(tree: Tree, path: str) -> dict[str, Any]:
+    fields: dict[str, str] = {}
+    # The file is compressed, in ways that the standard library cannot all read.
+    with contextlib.suppress(HostError):
+        described = run("modinfo", path, timeout=20).stdout if tree.is_live else ""
+        fields = dict(re.findall(r"^(version|srcversion|sig_key): *(.*)$", described, re.MULTILINE))
+    return {
+        "version": fields.get("version"),
+        "srcversion": fields.get("srcversion"),
+        "signed": bool(fields.get("sig_key")) if fields else None,
+        "key_enrolled": host.trusts_key(tree, fields.get("sig_key", "")),
     }
 
 
 def module_on_disk(tree: Tree, kernel: str) -> dict[str, Any] | None:
     """The file that modprobe would load for this kernel."""
-    try:
-        index = tree.path(f"{_MODULES}/{kernel}/modules.dep").read_text(errors="replace")
-    except OSError:
+    entry = re.search(r"^(\S*/amdgpu\.ko[.a-z]*):", tree.document(f"{MODULES}/{kernel}/modules.dep"), re.MULTILINE)
+    if not entry or not tree.exists(path := f"{MODULES}/{kernel}/{entry[1]}"):
         return None
-    entry = re.search(r"^(\S*/amdgpu\.ko[.a-z]*):", index, re.MULTILINE)
-    if not entry or not tree.exists(path := f"{_MODULES}/{kernel}/{entry[1]}"):
-        return None
-    return {"path": path, "origin": "inbox" if entry[1].startswith("kernel/") else "dkms"}
+    if entry[1].startswith("kernel/"):
+        return {"path": path, "origin": "inbox"}
+    return {"path": path, "origin": "dkms", **_module_details(tree, path)}
 
 
 def _blacklists(tree: Tree) -> list[str]:
@@ -43,17 +76,38 @@ def _blacklists(tree: Tree) -> list[str]:
     return [name for name in files if name.endswith(".conf") and any(map(blocks.match, tree.lines(name)))]
 
 
-def read_driver(tree: Tree, kernel: dict[str, Any]) -> dict[str, Any]:
+def read_driver(tree: Tree, kernel: dict[str, Any], packages: dict[str, Any]) -> dict[str, Any]:
     loaded = tree.exists("/sys/module/amdgpu")
     version = tree.text("/sys/module/amdgpu/version")
     # The kernel marks a module built outside its tree with O.
     out_of_tree = "O" in "".join(tree.lines("/sys/module/amdgpu/taint")) or tree.exists("/sys/module/amdkcl")
     releases = dict.fromkeys(filter(None, [*kernel["installed"], kernel["running"]]))
+    trees = sorted((name for name in tree.names(DKMS_TREES) if name[0].isdigit()), key=natural_order)
+    whole = [name for name in trees if tree.exists(f"{DKMS_TREES}/{name}/source/dkms.conf")]
     return {
         "loaded": loaded if loaded or tree.exists("/sys/module") else None,
         "origin": ("dkms" if version or out_of_tree else "inbox") if loaded else None,
         "version": version,
+        "srcversion": tree.text("/sys/module/amdgpu/srcversion"),
+        "release": release_in(packages.get(DKMS_PACKAGE, {}).get("version") or ""),
         "on_disk": {release: module_on_disk(tree, release) for release in releases},
-        "dkms_versions": [name for name in tree.names("/var/lib/dkms/amdgpu") if name[0].isdigit()],
+        "dkms_versions": whole,
+        "stale_dkms_versions": [name for name in trees if name not in whole],
         "blacklists": _blacklists(tree),
     }
+
+
+def kernels_to_serve(facts: dict[str, Any]) -> list[str]:
+    """The kernels that need a driver: this one, the next, and one that is only held back until it has one."""
+    kernel, pin = facts["kernel"], facts["boot"]["pin"]
+    held_back = [pin["avoid"]] if pin and pin["reason"] == "build" else []
+    half_installed = [
+        release
+        for release in kernel["installed"]
+        if facts["packages"].get(f"linux-image-{release}", {}).get("state", "installed") != "installed"
+    ]
+    return list(dict.fromkeys(filter(None, [kernel["running"], kernel["next"], *held_back, *half_installed])))
+
+
+def has_module(facts: dict[str, Any], kernel: str, origin: str) -> bool:
+    return bool((facts["driver"]["on_disk"].get(kernel) or {}).get("origin") == origin)

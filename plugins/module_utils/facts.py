@@ -4,13 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import driver, host, layout
+from . import driver, grub, host, layout
 from .gpus import read_gpus
 from .listeners import read_listeners
 from .records import read_record
 from .sysfs import Tree
 
 _UNIT_FOLDERS = ("/etc/systemd/system", "/usr/lib/systemd/system")
+_RECORDS = {
+    "driver": layout.DRIVER_RECORD,
+    "kernel_settings": layout.SETTINGS_RECORD,
+    "reboot": layout.REBOOT_RECORD,
+    "kernel_trial": layout.TRIAL_RECORD,
+}
 
 
 def _ollama(tree: Tree) -> dict[str, Any]:
@@ -30,7 +36,9 @@ def _ollama(tree: Tree) -> dict[str, Any]:
 
 def read_facts(root: str = "/") -> dict[str, Any]:
     with Tree(root) as tree:
-        kernel = driver.kernels(tree)
+        boot = grub.read_boot(tree)
+        kernel = driver.kernels(tree, boot)
+        packages = host.packages(tree)
         return {
             **read_gpus(tree),
             "live": tree.is_live,
@@ -38,14 +46,16 @@ def read_facts(root: str = "/") -> dict[str, Any]:
             "architecture": host.architecture(tree),
             "systemd": tree.exists("/run/systemd/system") if tree.is_live else None,
             "kernel": kernel,
-            "driver": driver.read_driver(tree, kernel),
+            "driver": driver.read_driver(tree, kernel, packages),
+            "boot": boot,
             "secure_boot": host.secure_boot(tree),
             "disks": host.disks(tree),
-            "packages": host.packages(tree),
+            "packages": packages,
             "groups": host.groups(tree),
             "users": host.local_users(tree),
             "device_nodes": host.device_nodes(tree),
             "listeners": read_listeners(tree.path("/proc")),
             "ollama": _ollama(tree),
+            "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},
             "warnings": tree.warnings,
         }

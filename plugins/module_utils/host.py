@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import stat
@@ -10,21 +11,14 @@ from typing import Any
 from .sysfs import Tree
 
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_KEY_LISTS = re.compile(r"(MokListRT\d*|db)(-|$)")
 _PACKAGES_OF_INTEREST = re.compile(
-    r"amd|rocm|roc[a-z]+|librocblas|hsa-|dkms|linux-(image|headers|modules|firmware|generic|virtual)"
-    r"|firmware-amd|.*vulkan|zstd$"
+    r"amd|rocm|roc[a-z]+|librocblas|hsa-|dkms|linux-(?!libc|base$|sysctl|perf|tools)"
+    r"|firmware-amd|hipcc|libamdhip|.*vulkan|zstd$"
 )
 # statvfs on a network or FUSE mount can block for ever.
 _LOCAL_FILE_SYSTEMS = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "xfs", "zfs"})
 GPU_GROUPS = ("render", "video")
-
-
-def _whole_file(tree: Tree, name: str) -> str:
-    """For ordinary files that may be larger than a sysfs read."""
-    try:
-        return tree.path(name).read_text(errors="replace")
-    except OSError:
-        return ""
 
 
 def operating_system(tree: Tree) -> dict[str, str | None]:
@@ -46,10 +40,21 @@ def secure_boot(tree: Tree) -> bool | None:
     return False if tree.names("/sys/firmware/efi/efivars") and not tree.exists(_SECURE_BOOT) else None
 
 
+def trusts_key(tree: Tree, serial: str) -> bool:
+    """Whether the firmware or shim holds the certificate with this serial number, as modinfo prints it."""
+    folders = ("/sys/firmware/efi/mok-variables", "/sys/firmware/efi/efivars")
+    lists = [f"{folder}/{name}" for folder in folders for name in tree.names(folder) if _KEY_LISTS.match(name)]
+    try:
+        number = bytes.fromhex(serial.replace(":", ""))
+    except ValueError:
+        return False
+    return len(number) >= 4 and any(number in (tree.data(name) or b"") for name in lists)
+
+
 def packages(tree: Tree) -> dict[str, dict[str, Any]]:
     """dpkg's entries for the GPU stack and the kernel, without those that are only configuration files."""
     found = {}
-    for stanza in _whole_file(tree, "/var/lib/dpkg/status").split("\n\n"):
+    for stanza in tree.document("/var/lib/dpkg/status").split("\n\n"):
         name = stanza.lstrip().partition("\n")[0].removeprefix("Package: ")
         if _PACKAGES_OF_INTEREST.match(name):
             fields = dict(re.findall(r"^(Status|Version|Architecture): (.*)$", stanza, re.MULTILINE))
@@ -60,7 +65,7 @@ def packages(tree: Tree) -> dict[str, dict[str, Any]]:
 
 
 def _colon_rows(tree: Tree, name: str, width: int) -> list[list[str]]:
-    rows = (line.split(":") for line in _whole_file(tree, name).splitlines())
+    rows = (line.split(":") for line in tree.document(name).splitlines())
     return [row for row in rows if len(row) == width and row[2].isdecimal()]
 
 
@@ -76,18 +81,22 @@ def local_users(tree: Tree) -> list[str]:
     return [row[0] for row in _colon_rows(tree, "/etc/passwd", 7)]
 
 
+def mounts(tree: Tree) -> dict[str, tuple[str, str]]:
+    """The device and the file system's type, by mount point."""
+    rows = (line.split() for line in tree.document("/proc/self/mounts").splitlines())
+    return {
+        re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), row[1]): (row[0], row[2]) for row in rows if row[2:]
+    }
+
+
 def disks(tree: Tree) -> dict[str, int]:
     """Free bytes by mount point, for local file systems."""
     free = {}
-    for line in _whole_file(tree, "/proc/self/mounts").splitlines() if tree.is_live else []:
-        _, escaped, kind, *_ = line.split()
-        mount = re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), escaped)
+    for mount, (_, kind) in mounts(tree).items() if tree.is_live else ():
         if kind in _LOCAL_FILE_SYSTEMS and not mount.startswith(("/proc/", "/run/", "/sys/", "/var/lib/docker/")):
-            try:
+            with contextlib.suppress(OSError):
                 usage = os.statvfs(mount)
-            except OSError:
-                continue
-            free[mount] = usage.f_bavail * usage.f_frsize
+                free[mount] = usage.f_bavail * usage.f_frsize
     return free
 
 

@@ -20,5 +20,12 @@ ENVIRONMENT = Path("/etc/gfxfleet/ollama.env")
 SECRET_ENVIRONMENT = Path("/etc/gfxfleet/ollama.secret.env")
 PROOF_RECORD = Path("/var/lib/gfxfleet/proof.json")
 
+DRIVER_RECORD = Path("/var/lib/gfxfleet/driver.json")
+ROCM_RECORD = Path("/var/lib/gfxfleet/rocm.json")
+SETTINGS_RECORD = Path("/var/lib/gfxfleet/kernel-settings.json")
+REBOOT_RECORD = Path("/var/lib/gfxfleet/reboot.json")
+TRIAL_RECORD = Path("/var/lib/gfxfleet/kernel-trial.json")
+CHORES = Path("/var/lib/gfxfleet/chores")
+
 # The first line of every text file that the collection owns holds this.
 MARK = "Managed by gfxfleet.rocm"

@@ -5,12 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from .apt import LOCK_SECONDS, Apt
+from .changes import Changes
 from .errors import HostError
+
+APT_OPTIONS = {"lock_seconds": {"type": "int", "default": LOCK_SECONDS}}
+# AnsibleModule's arguments for a module that applies a part of the plan, or removes what it made.
+PLAN_OR_ABSENT: dict[str, Any] = {
+    "argument_spec": {
+        "plan": {"type": "dict"},
+        "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+        **APT_OPTIONS,
+    },
+    "required_if": [("state", "present", ["plan"])],
+    "supports_check_mode": True,
+}
 
 
 def plan_part(module: Any, option: str, *keys: str) -> dict[str, Any]:
     """An option that takes a part of the plan, which has more keys than any one module reads."""
-    if missing := [key for key in keys if key not in module.params[option]]:
+    if missing := [key for key in keys if key not in (module.params[option] or {})]:
         raise HostError(
             f"{option} lacks {', '.join(missing)}. Pass it as gfx_gate returns it; see the module's example."
         )
@@ -27,8 +41,14 @@ def finish(module: Any, work: Callable[[Any], dict[str, Any]]) -> None:
         result = {"failed": True, "msg": f"{error}. Run with become: true."}
     except OSError as error:
         result = {"failed": True, "msg": f"{error}."}
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
     if not module._diff:
         result.pop("diff", None)
     if result.pop("failed", False):
         module.fail_json(**result)
     module.exit_json(**result)
+
+
+def with_apt(module: Any) -> tuple[Changes, Apt]:
+    return Changes(module.check_mode), Apt(module.params["lock_seconds"])

@@ -38,12 +38,15 @@ def _reason_to_start(unit: dict[str, str], link_changes: bool) -> str | None:
     return None
 
 
-def _start(api: Api, wait_seconds: int) -> None:
+def _restart(wait_seconds: int) -> None:
     run("systemctl", "reset-failed", layout.SERVICE, check=False)
-    restart = run("systemctl", "restart", layout.SERVICE, timeout=wait_seconds + STOP_SECONDS + 30, check=False)
+    run("systemctl", "restart", layout.SERVICE, timeout=wait_seconds + STOP_SECONDS + 30, check=False)
+
+
+def _wait_for_api(api: Api) -> None:
     invocation = systemd.show(layout.SERVICE, "InvocationID")["InvocationID"]
     deadline = time.monotonic() + START_SECONDS
-    while restart.returncode == 0 and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
         try:
             api.version()
             return
@@ -77,5 +80,8 @@ def serve(version: str, api: Api, wait_seconds: int, check_mode: bool) -> tuple[
     if reason:
         actions.append(f"started the service: {reason}")
         if not check_mode:
-            _start(api, wait_seconds)
+            _restart(wait_seconds)
+    # Also without a restart: just after a boot, it may be running and not yet listening.
+    if not check_mode:
+        _wait_for_api(api)
     return actions, diffs

@@ -27,7 +27,7 @@ _REMEDIES = {
 
 
 def host_line(plan: dict[str, Any], verdict: str) -> str:
-    return f"{plan['summary']} | {_VERDICTS[verdict]}"
+    return " | ".join([plan["summary"], _VERDICTS[verdict], *plan.get("notes", [])])
 
 
 def explain(result: dict[str, Any]) -> str:

@@ -114,6 +114,13 @@ class Tree:
         """A file that may well be empty."""
         return (self.data(name) or b"").decode(errors="replace").splitlines()
 
+    def document(self, name: str) -> str:
+        """An ordinary file, which may be larger than a sysfs read. Empty if it cannot be read."""
+        try:
+            return self.path(name).read_text(errors="replace")
+        except OSError:
+            return ""
+
     def number(self, name: str, base: int = 10) -> int | None:
         text = self.text(name)
         try:

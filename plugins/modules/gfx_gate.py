@@ -22,10 +22,17 @@ options:
     type: dict
     required: true
   parts:
-    description: The parts of the plan whose problems count. All of them if not given.
+    description: The parts of the plan whose problems count. All but V(kernel_trial) if not given.
     type: list
     elements: str
-    choices: [cards, driver, tuning, ollama]
+    choices: [cards, driver, rocm, tuning, ollama, kernel_trial]
+  trial_kernel:
+    description: For the part V(kernel_trial), the kernel that the driver would have to build on.
+    type: str
+  restore_driver:
+    description: Plan for the driver that the host had before an unproven change, whatever the inventory names.
+    type: bool
+    default: false
   require_driver:
     description: Whether a card with no driver bound is a problem. Otherwise it is work for the C(amdgpu) role.
     type: bool

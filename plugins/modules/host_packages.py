@@ -13,16 +13,14 @@ description:
     or a new source have been fetched. It serves the collection's roles.
   - It installs no recommended packages and removes nothing.
 author: The gfxfleet.rocm maintainers
-extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes.diff
+  - gfxfleet.rocm.attributes.packages
 options:
   install:
     description: Package names.
     type: list
     elements: str
-    required: true
-  lock_seconds:
-    description: How long to wait for another program's package lock.
-    type: int
     required: true
 """
 
@@ -45,12 +43,13 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.apt import Apt, installed_version
-from ..module_utils.running import finish
+from ..module_utils.apt import Apt, installed_packages
+from ..module_utils.running import APT_OPTIONS, finish
 
 
 def install(module: AnsibleModule) -> dict[str, Any]:
-    missing = [package for package in module.params["install"] if not installed_version(package)]
+    installed = installed_packages()
+    missing = [package for package in module.params["install"] if package not in installed]
     if missing and not module.check_mode:
         Apt(module.params["lock_seconds"]).install(missing)
     diff = {"prepared": "".join(f"install {package}\n" for package in missing)}
@@ -60,7 +59,7 @@ def install(module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     spec = {
         "install": {"type": "list", "elements": "str", "required": True},
-        "lock_seconds": {"type": "int", "required": True},
+        **APT_OPTIONS,
     }
     finish(AnsibleModule(spec, supports_check_mode=True), install)
 

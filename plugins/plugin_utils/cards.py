@@ -70,7 +70,7 @@ def _check_count(cards: list[Card], expected: int, report: Report) -> None:
         report.refuse("card-count", message, f"Set it to {len(cards)}. Cards in gpu_exclude count too.")
 
 
-def _sort_out(card: Card, choice: Choice, wishes: Wishes, live: bool, require_driver: bool, report: Report) -> None:
+def _sort_out(card: Card, choice: Choice, wishes: Wishes, needs_kfd: bool, require_driver: bool, report: Report) -> None:
     leave_out = f'or leave it out with gpu_exclude: ["{card.pci}"].'
     if card.driver not in (None, "amdgpu"):
         choice.left_out[card.pci] = f"held by {card.driver}"
@@ -96,7 +96,7 @@ def _sort_out(card: Card, choice: Choice, wishes: Wishes, live: bool, require_dr
             )
         elif card.driver is None:
             choice.unbound.append(card.pci)
-        elif not card.kfd_nodes and live and wishes.ollama_backend != "vulkan":
+        elif not card.kfd_nodes and needs_kfd:
             message = f"{card.pci} is bound to amdgpu, but the compute driver has no node for it. It vanished at KFD."
             report.refuse("kfd-node-missing", message, f"{_KERNEL_LOG}; use ollama_backend: vulkan; {leave_out}")
 
@@ -117,7 +117,12 @@ def _refuse_none_usable(cards: list[Card], choice: Choice, others: list[dict[str
         report.refuse("no-usable-gpu", f"No AMD card is left to use ({reasons}).", remedy)
 
 
-def choose_cards(facts: dict[str, Any], wishes: Wishes, require_driver: bool, report: Report) -> Choice:
+def choose_cards(facts: dict[str, Any], wishes: Wishes, require_driver: bool, driver_changes: bool, report: Report) -> Choice:
+    """What a driver lacks is not held against it if it is about to be replaced."""
+    backend = wishes.ollama_backend
+    backend = (facts["ollama"]["configured"] or {}).get("backend") if backend == "auto" else backend
+    # A captured tree may simply lack the KFD folder.
+    needs_kfd = facts["live"] and backend != "vulkan" and (require_driver or not driver_changes)
     cards = group_cards(facts["gpus"])
     # An unknown chip that amdgpu does not hold may be a BMC's display, and is not counted as a card.
     discrete = [card for card in cards if not card.integrated and (card.gfx or card.driver == "amdgpu")]
@@ -132,7 +137,7 @@ def choose_cards(facts: dict[str, Any], wishes: Wishes, require_driver: bool, re
         elif card.integrated and any(other.pci not in wishes.gpu_exclude for other in discrete):
             choice.left_out[card.pci] = "an integrated GPU beside discrete cards, which it would slow down"
         else:
-            _sort_out(card, choice, wishes, bool(facts.get("live")), require_driver, report)
+            _sort_out(card, choice, wishes, needs_kfd, require_driver, report)
 
     counts_are_final = all(card.gfx for card in cards if card.pci in choice.unbound)
     if wishes.gpu_expected_count is not None and counts_are_final:

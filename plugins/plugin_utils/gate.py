@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
-from .driver_plan import current_driver, plan_driver
+from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
+from .kernel_plan import check_trial, plan_kernel
 from .ollama_plan import plan_ollama
-from .report import PARTS, Problem, Report
+from .reboot_plan import plan_reboot
+from .report import PARTS, TRIAL, Problem, Report
+from .rocm_plan import plan_rocm
+from .serving import Driver
 from .systems import check_system
 from .tuning_plan import plan_tuning
 from .wishes import Wishes, check_names, parse_wishes
@@ -23,9 +28,8 @@ class Decision:
 
 
 def _cards_part(choice: Choice) -> dict[str, Any]:
-    keys = ("pci", "gfx", "vram_bytes")
     return {
-        "used": [{key: asdict(card)[key] for key in keys} for card in choice.used],
+        "used": [{"pci": card.pci, "gfx": card.gfx, "vram_bytes": card.vram_bytes} for card in choice.used],
         "left_out": [{"pci": address, "reason": reason} for address, reason in choice.left_out.items()],
     }
 
@@ -39,6 +43,27 @@ def _verify_part(wishes: Wishes) -> dict[str, Any]:
     }
 
 
+def _driver_for_ollama(now: Driver, after_reboot: Driver, will_reboot: bool) -> Driver:
+    """Until the reboot, Ollama has to work on both."""
+    if will_reboot or (now.serves_rocm7 and not after_reboot.serves_rocm7 and after_reboot.base):
+        return after_reboot
+    return (
+        replace(now, label=f"{now.label} until it is rebooted") if after_reboot.serves_rocm7 > now.serves_rocm7 else now
+    )
+
+
+def _notes(facts: dict[str, Any], reboot: dict[str, Any]) -> list[str]:
+    """What the host's line says after its verdict."""
+    pin = facts["boot"]["pin"]
+    # During a trial the old kernel is the next one on purpose.
+    is_pending = reboot["causes"] and not (pin and pin["reason"] == "trial")
+    notes = [f"REBOOT PENDING: {'; '.join(reboot['causes'])}"] if is_pending else []
+    notes += ["kernel held"] * bool(held_kernel_packages(facts["packages"]))
+    if pin and pin["reason"] != "trial" and facts["kernel"]["next"] == pin["fallback"]:
+        notes.append(f"{pin['avoid']} is kept from booting")
+    return notes
+
+
 def decide(
     facts: dict[str, Any],
     given: Mapping[str, Any],
@@ -46,33 +71,55 @@ def decide(
     parts: Collection[str] = PARTS,
     require_driver: bool = False,
     known_problems: Iterable[Problem] = (),
+    is_controller: bool = False,
+    trial_kernel: str | None = None,
+    restore_driver: bool = False,
 ) -> Decision:
     """`given` holds the wishes by name; `other_names` are the host's other variables, searched for typos."""
     general = Report(list(known_problems))
     wishes = parse_wishes(given, general)
     check_names(other_names, wishes, general)
     system = check_system(facts, general)
+    if restore_driver:
+        previous = (facts["records"]["driver"] or {}).get("previous")
+        kind, release = (INBOX, None) if previous == INBOX else ("auto", previous)
+        wishes = replace(wishes, amdgpu_driver=kind, amdgpu_version=release)
 
-    reports = {part: Report() for part in PARTS}
-    choice = choose_cards(facts, wishes, require_driver, reports["cards"])
-    amdgpu = plan_driver(facts, wishes, system, choice, reports["driver"])
-    tuning = plan_tuning(facts, wishes, reports["tuning"])
-    driver = current_driver(facts)
-    ollama = plan_ollama(facts, wishes, choice.used, driver, reports["ollama"])
-
+    reports = {part: Report() for part in (*PARTS, TRIAL)}
     uses_gpu = wishes.ollama_backend != "cpu"
-    heeded = [part for part in PARTS if part in parts and (uses_gpu or part not in ("cards", "driver"))]
-    problems = [problem for report in (general, *map(reports.__getitem__, heeded)) for problem in report.problems]
-    warnings = [warning for report in (general, *map(reports.__getitem__, heeded)) for warning in report.warnings]
-    if problems:
+    choice = choose_cards(facts, wishes, require_driver, will_change(facts, wishes), reports["cards"])
+    amdgpu = plan_driver(facts, wishes, system, choice, reports["driver"])
+    rocm = plan_rocm(wishes, system, choice.used, amdgpu["release"], reports["rocm"])
+    tuning = plan_tuning(facts, wishes, reports["tuning"])
+    tuning["kernel"] = plan_kernel(facts, wishes, choice.used if uses_gpu else [], reports["tuning"])
+    manages_driver = uses_gpu or amdgpu["target"] is not None
+    reboot = plan_reboot(facts, wishes, amdgpu["driver"] if manages_driver else None, is_controller)
+    driver = current_driver(facts)
+    will_reboot = wishes.reboot_allowed and not is_controller and not require_driver
+    for_ollama = _driver_for_ollama(driver, next_driver(facts, amdgpu), will_reboot)
+    ollama = plan_ollama(facts, wishes, choice.used, for_ollama, reports["ollama"])
+    check_trial(facts, wishes, is_controller, reports[TRIAL])
+    if trial_kernel and amdgpu["release"]:
+        check_build(amdgpu["release"], trial_kernel, system, True, reports[TRIAL])
+
+    ignored = {"cards": not uses_gpu, "driver": not manages_driver}
+    heeded = [general, *(report for part, report in reports.items() if part in parts and not ignored.get(part))]
+    if problems := [problem for report in heeded for problem in report.problems]:
+        if reboot["notice"] and any(problem.id == "driver-not-bound" for problem in problems):
+            problems.append(Problem("reboot-pending", "The cards may be waiting for a reboot.", reboot["notice"]))
         return Decision(None, problems, [])
+    warnings = [warning for report in heeded for warning in report.warnings]
     serving = f"Ollama {ollama['version']} | {ollama['backend']}" if ollama else "no Ollama plan"
     plan = {
         "summary": f"{describe(choice.used) or 'no cards'} | driver {driver.label} | {serving}",
+        "notes": _notes(facts, reboot),
         "parts": list(parts),
         "cards": _cards_part(choice),
-        "amdgpu": amdgpu if uses_gpu else None,
+        "amdgpu": amdgpu if manages_driver else None,
+        "rocm": rocm,
         "tuning": tuning,
+        "reboot": reboot,
+        "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,

@@ -9,8 +9,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from . import values
+from ..module_utils.apt import LOCK_SECONDS
+from . import kernel_values, values
 from .report import Report
+from .table import amd
 from .table.ollama import VARIABLES
 from .values import BadValue, nearest
 
@@ -44,21 +46,89 @@ class Wishes:
         "preflight", [], values.list_of(values.text), "Variables of your own that the gate should not take for typos."
     )
     gfx_package_lock_seconds: int = _wish(
-        "preflight", 600, values.whole_number(0, 7200), "How long any role waits for another program's apt lock."
+        "preflight",
+        LOCK_SECONDS,
+        values.whole_number(0, 7200),
+        "How long any role waits for another program's apt lock.",
     )
 
     amdgpu_driver: str = _wish(
         "amdgpu",
         "auto",
-        values.one_of("auto", "inbox"),
-        "`auto` keeps the driver that the host has. `inbox` requires the distribution's.",
+        values.one_of("auto", "inbox", "dkms"),
+        "`auto` keeps what the host has, and means `dkms` once `amdgpu_version` is set. Only `inbox` removes DKMS.",
+    )
+    amdgpu_version: str | None = _wish(
+        "amdgpu",
+        None,
+        kernel_values.driver_version,
+        "AMD's driver release, such as `6.3.3` or `30.30.4`. With `dkms` and none, that of `rocm_version`.",
+    )
+    amd_repository_url: str = _wish(
+        "amdgpu", amd.SITE, kernel_values.apt_url, "The site with AMD's drivers, and with ROCm up to 7.2.4."
+    )
+    amd_key_url: str | None = _wish(
+        "amdgpu", None, kernel_values.apt_url, "That site's signing key, if it is not its `/rocm/rocm.gpg.key`."
+    )
+    amd_key_fingerprint: str = _wish("amdgpu", amd.FINGERPRINT, kernel_values.fingerprint, "That key's fingerprint.")
+
+    rocm_version: str | None = _wish(
+        "rocm", None, kernel_values.rocm_version, "A ROCm release, or `distribution`. Ollama does not need one."
+    )
+    rocm_packages: str = _wish(
+        "rocm",
+        "runtime",
+        values.one_of("tools", "runtime", "sdk"),
+        "`tools` (`rocm-smi`, `amd-smi`, `rocminfo`), `runtime` (with the libraries) or `sdk` (with the compiler).",
+    )
+    rocm_repository_url: str | None = _wish(
+        "rocm", None, kernel_values.apt_url, "After 7.2.4: a mirror's folder that holds `ubuntu2404` and the like."
+    )
+    rocm_key_url: str | None = _wish(
+        "rocm", None, kernel_values.apt_url, "After 7.2.4: the signing key, if it is not a mirror's `/gpg/rocm.gpg`."
+    )
+    rocm_key_fingerprint: str | None = _wish(
+        "rocm", None, kernel_values.fingerprint, "After 7.2.4: that key's fingerprint. None is known, so you give it."
     )
 
+    gpu_iommu_passthrough: bool | None = _wish(
+        "host_tuning",
+        None,
+        values.boolean,
+        "Whether to boot with `iommu=pt`. If not set, Instinct hosts do unless they have an `iommu=` of their own.",
+    )
+    gpu_kernel_arguments: tuple[str, ...] = _wish(
+        "host_tuning", [], kernel_values.arguments, "More boot arguments, such as `pci=realloc=off`."
+    )
+    amdgpu_module_options: dict[str, str] = _wish(
+        "host_tuning", {}, kernel_values.module_options, "Options for the amdgpu module, by name."
+    )
+    gpu_sysctl: dict[str, str] = _wish(
+        "host_tuning", {}, kernel_values.sysctl, "Sysctl values by name, such as `kernel.numa_balancing: 0`."
+    )
+    gpu_power_cap_watts: int | None = _wish(
+        "host_tuning", None, kernel_values.watts, "A power cap for each card in use, set now and at every boot."
+    )
+    gpu_kernel_hold: bool | None = _wish(
+        "host_tuning",
+        None,
+        values.boolean,
+        "True keeps apt from bringing new kernels, so that only `kernel_upgrade` does. False lifts any hold.",
+    )
     gpu_users: tuple[str, ...] = _wish(
         "host_tuning", [], values.list_of(values.user_name), "Local users to add to the render and video groups."
     )
     gpu_memlock_limit: int | None = _wish(
         "host_tuning", "unlimited", values.memory_limit, "Locked memory for Ollama and for the render group's logins."
+    )
+
+    reboot_allowed: bool = _wish("reboot", False, values.boolean, "Whether the host may be rebooted.")
+    reboot_timeout: int = _wish("reboot", 900, values.whole_number(10, 7200), "Seconds that a reboot may take.")
+    gpu_kernel_version: str | None = _wish(
+        "reboot",
+        None,
+        kernel_values.kernel_release,
+        "The kernel that `kernel_upgrade` tries, as `uname -r` prints it. If not set, the distribution's newest.",
     )
 
     ollama_deployment: str = _wish("ollama", "systemd", values.one_of("systemd"), "How Ollama is run.")
@@ -130,8 +200,8 @@ class Wishes:
 
 SPECS: dict[str, Mapping[str, Any]] = {wish.name: wish.metadata for wish in fields(Wishes)}
 
-_PLAYBOOK_VARIABLES = {"gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
-_PREFIXES = ("gpu_", "amdgpu_", "rocm_", "ollama_", "verify_")
+_OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
+_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",
@@ -155,7 +225,7 @@ def parse_wishes(given: Mapping[str, Any], report: Report) -> Wishes:
 
 def check_names(names: Iterable[str], wishes: Wishes, report: Report) -> None:
     """A misspelt variable would otherwise mean a silent default."""
-    for name in sorted(set(names) - set(SPECS) - _PLAYBOOK_VARIABLES - set(wishes.gfx_own_variables)):
+    for name in sorted(set(names) - set(SPECS) - _OUR_OTHER_VARIABLES - set(wishes.gfx_own_variables)):
         word = name.lower()
         if word.startswith(("_", "ansible_")):
             continue

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.kernel_support import packages_for
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.gate import decide
 from tests.hosts import FIRST, SECOND, facts, plan, problem, problems, warned
 
@@ -63,8 +64,8 @@ def test_only_cpu_passes_without_a_gpu():
 @pytest.mark.parametrize("system", ["ubuntu 22.04", "ubuntu 24.04", "debian 12", "debian 13"])
 def test_supported_systems_get_their_firmware(system):
     firmware = "linux-firmware" if "ubuntu" in system else "firmware-amd-graphics"
-    assert plan(facts(os=system))["amdgpu"]["missing_packages"] == [firmware]
-    assert plan(facts(os=system, dkms="6.10.5"))["amdgpu"]["missing_packages"] == []
+    amdgpu = plan(facts(os=system))["amdgpu"]
+    assert (amdgpu["driver"], amdgpu["firmware_package"]) == ("inbox", firmware)
 
 
 @pytest.mark.parametrize("system", ["ubuntu 20.04", "debian 11", "rocky 9.4"])
@@ -84,7 +85,8 @@ def without_module(system):
 
 
 def test_a_kernel_without_the_module():
-    assert "linux-modules-extra-6.8.0-45-generic" in plan(without_module("ubuntu 24.04"))["amdgpu"]["missing_packages"]
+    ubuntu = without_module("ubuntu 24.04")
+    assert plan(ubuntu) and packages_for(ubuntu, "6.8.0-45-generic", "inbox") == ["linux-modules-extra-6.8.0-45-generic"]
     assert problem(without_module("debian 12")).id == "kernel-without-amdgpu"
 
 

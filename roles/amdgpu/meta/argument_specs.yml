@@ -5,9 +5,28 @@ argument_specs:
     short_description: Set up the amdgpu kernel driver and its firmware
     options:
       amdgpu_driver:
-        description: C(auto) keeps the driver that the host has. C(inbox) requires the distribution's.
+        description: C(auto) keeps what the host has, and means C(dkms) once C(amdgpu_version) is set.
+          Only C(inbox) removes DKMS.
         type: raw
         default: auto
+      amdgpu_version:
+        description: AMD's driver release, such as C(6.3.3) or C(30.30.4). With C(dkms) and none, that
+          of C(rocm_version).
+        type: raw
+      amd_repository_url:
+        description: The site with AMD's drivers, and with ROCm up to 7.2.4.
+        type: raw
+        default: https://repo.radeon.com
+      amd_key_url:
+        description: That site's signing key, if it is not its C(/rocm/rocm.gpg.key).
+        type: raw
+      amd_key_fingerprint:
+        description: That key's fingerprint.
+        type: raw
+        default: CA8BB4727A47B4D09B4EE8969386B48A1A693C5C
   remove:
     short_description: Remove the role's files and keep the driver
+    options: {}
+  restore:
+    short_description: Go back from an unproven driver
     options: {}

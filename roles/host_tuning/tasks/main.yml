@@ -36,3 +36,16 @@
   timeout: 180
   changed_when: true
   when: gfx_plan.tuning.wrong_nodes | length > 0
+
+- name: Apply the kernel's settings
+  gfxfleet.rocm.kernel_settings:
+    plan: "{{ gfx_plan.tuning.kernel }}"
+    lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+  register: __host_tuning_kernel
+
+- name: See whether they wait for a reboot
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: "{{ gfx_plan.parts }}"
+  when: gfx_planned | default(false) and __host_tuning_kernel is changed and not ansible_check_mode

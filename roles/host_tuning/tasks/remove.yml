@@ -4,3 +4,7 @@
     files:
       - {path: "{{ __host_tuning_files.udev }}", state: absent}
       - {path: "{{ __host_tuning_files.limits }}", state: absent}
+
+- name: Remove the kernel's settings
+  gfxfleet.rocm.kernel_settings:
+    state: absent

@@ -7,6 +7,7 @@
     facts: "{{ ansible_facts.amd_gpu }}"
     parts: "{{ __preflight_parts | default(omit) }}"
     require_driver: "{{ __preflight_require_driver | default(omit) }}"
+    restore_driver: "{{ __preflight_restore_driver | default(omit) }}"
   register: __preflight_gate
 
 - name: Keep the plan for the other roles

@@ -11,3 +11,11 @@
   gfxfleet.rocm.ollama_check:
     plan: "{{ gfx_plan }}"
   register: verify_result
+
+- name: Keep a new driver, now that it is proven
+  gfxfleet.rocm.host_files:
+    files:
+      - {path: /var/lib/gfxfleet/driver.json, state: absent, show_diff: false}
+  when:
+    - gfx_plan.amdgpu.previous | default(none) is not none
+    - not gfx_plan.reboot.driver_pending and not ansible_check_mode

@@ -1,0 +1,41 @@
+---
+- name: Refuse a kernel that the driver is known not to build on
+  gfxfleet.rocm.gfx_gate:
+    facts: "{{ ansible_facts.amd_gpu }}"
+    parts: [kernel_trial]
+    trial_kernel: "{{ __gfx_upgrade.kernel }}"
+
+- name: From here on, a failure has something to undo
+  ansible.builtin.set_fact:
+    __gfx_on_trial: true
+
+- name: Install the kernel and its driver, and arm one boot of it
+  gfxfleet.rocm.kernel_trial:
+    step: stage
+    kernel: "{{ __gfx_upgrade.kernel }}"
+    lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+
+- name: Boot and judge it
+  when: not ansible_check_mode
+  block:
+    - name: Boot it, unless a run that died has done so
+      ansible.builtin.include_role:
+        name: gfxfleet.rocm.reboot
+      vars:
+        gfx_planned: false
+      when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
+
+    - name: Require the new kernel to be running
+      ansible.builtin.fail:
+        msg: >-
+          {{ __gfx_upgrade.kernel }} did not come up, and the host fell back to {{ ansible_facts.amd_gpu.kernel.running }}.
+          It may have panicked: look at the console's log.
+      when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
+
+    - name: Prove it
+      ansible.builtin.import_tasks: prove_after_boot.yml
+
+    - name: Make it the default
+      gfxfleet.rocm.kernel_trial:
+        step: promote
+        lock_seconds: "{{ gfx_plan.package_lock_seconds }}"

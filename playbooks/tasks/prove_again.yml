@@ -1,0 +1,13 @@
+---
+- name: Prove the host after going back
+  block:
+    - name: Prove it
+      ansible.builtin.import_tasks: prove_after_boot.yml
+
+    - name: Note that it serves
+      ansible.builtin.set_fact:
+        __gfx_line: "{{ __gfx_line }} | the host is proven again"
+  rescue:
+    - name: Note that it does not
+      ansible.builtin.set_fact:
+        __gfx_line: "{{ __gfx_line }} | AND THE HOST IS NOT PROVEN after going back"

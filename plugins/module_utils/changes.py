@@ -1,0 +1,85 @@
+"""What a module did to the host, and the slow follow-ups that must not be lost if the run dies."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from . import layout
+from .commands import run
+from .errors import HostError
+from .files import Diff, Wanted, converge
+from .records import write_atomically
+
+UPDATE_GRUB = "update-grub"
+CHORE_SECONDS = 1800
+
+
+def initramfs_chore(kernel: str) -> str:
+    return f"initramfs-{kernel}"
+
+
+def managed_file(path: str | Path, text: str | None) -> Wanted:
+    """No text means no file."""
+    return Wanted(Path(path), "file", f"# {layout.MARK}\n{text}") if text else Wanted(Path(path), "absent")
+
+
+@dataclass
+class Changes:
+    check_mode: bool
+    actions: list[str] = field(default_factory=list)
+    diffs: list[Diff] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def will(self, action: str) -> bool:
+        """Notes an action, and says whether to carry it out."""
+        self.actions.append(action)
+        return not self.check_mode
+
+    def files(self, *wanted: Wanted, chores: tuple[str, ...] = ()) -> bool:
+        """Says whether any file changed. The chores are then owed."""
+        diffs = converge(list(wanted), check_mode=True)
+        if diffs and not self.check_mode:
+            self.owe(*chores)
+            converge(list(wanted), check_mode=False)
+        self.diffs += diffs
+        return bool(diffs)
+
+    def owe(self, *chores: str) -> None:
+        """Called before the change that makes them necessary."""
+        for chore in () if self.check_mode else chores:
+            write_atomically(layout.CHORES / chore, b"")
+
+    def do_chores(self) -> None:
+        for marker in sorted(layout.CHORES.glob("[!.]*")):
+            kernel = marker.name.removeprefix(initramfs_chore(""))
+            command = [UPDATE_GRUB] if marker.name == UPDATE_GRUB else ["update-initramfs", "-u", "-k", kernel]
+            if self.will("run " + " ".join(command)):
+                if marker.name == UPDATE_GRUB or Path(f"/boot/initrd.img-{kernel}").exists():
+                    run(*command, timeout=CHORE_SECONDS)
+                    # What the next boot depends on has to survive a power cut.
+                    run("sync", timeout=CHORE_SECONDS)
+                marker.unlink()
+
+    @contextlib.contextmanager
+    def chores_after(self) -> Iterator[None]:
+        """Also after a failure, whose message then comes first."""
+        try:
+            yield
+        except HostError:
+            with contextlib.suppress(HostError):
+                self.do_chores()
+            raise
+        self.do_chores()
+
+    def result(self) -> dict[str, Any]:
+        listed = [{"prepared": "".join(f"{action}\n" for action in self.actions)}] if self.actions else []
+        return {
+            "changed": bool(self.actions or self.diffs),
+            "actions": self.actions,
+            "diff": [*self.diffs, *listed],
+            "warnings": self.warnings,
+        }

@@ -1,0 +1,108 @@
+"""The plan's `tuning.kernel` part, and the conditions for a kernel's trial boot."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.driver import kernels_to_serve
+from ..module_utils.kernel_packages import held_kernel_packages, meta_packages
+from .cards import Card
+from .report import Report
+from .table.amd import INSTINCT_TARGETS
+from .wishes import Wishes
+
+PASSTHROUGH = "iommu=pt"
+# A Radeon VII has the MI50's chip, and is no Instinct.
+_RADEON_VII = "1002:66af"
+
+
+def _loader_name(facts: dict[str, Any]) -> str:
+    return facts["boot"]["loader"] or "a boot loader other than GRUB"
+
+
+def _wants_passthrough(facts: dict[str, Any], wishes: Wishes, cards: list[Card]) -> bool:
+    if wishes.gpu_iommu_passthrough is not None:
+        return wishes.gpu_iommu_passthrough
+    ours = (facts["records"]["kernel_settings"] or {}).get("arguments", [])
+    theirs = [word for word in facts["boot"]["arguments"] or facts["kernel"]["arguments"] if word not in ours]
+    if any(word.startswith("iommu=") for word in (*theirs, *wishes.gpu_kernel_arguments)):
+        return False
+    radeons = {gpu["pci"] for gpu in facts["gpus"] if gpu.get("pci_id") == _RADEON_VII}
+    return any(card.gfx in INSTINCT_TARGETS and card.pci not in radeons for card in cards)
+
+
+def _arguments(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: Report) -> list[str]:
+    wanted = list(
+        dict.fromkeys([PASSTHROUGH] * _wants_passthrough(facts, wishes, cards) + [*wishes.gpu_kernel_arguments])
+    )
+    if facts["boot"]["loader"] == "grub":
+        return wanted
+    if (absent := [word for word in wanted if word not in facts["kernel"]["arguments"]]) and facts["live"]:
+        message = f"The host starts with {_loader_name(facts)}, which is not managed, and lacks {' '.join(absent)}."
+        if (
+            absent == [PASSTHROUGH]
+            and not wishes.gpu_iommu_passthrough
+            and PASSTHROUGH not in wishes.gpu_kernel_arguments
+        ):
+            report.warn(f"{message} Add it there yourself, or set gpu_iommu_passthrough: false.")
+        else:
+            report.refuse("boot-loader-unmanaged", message, "Add that to the boot loader's own settings, and reboot.")
+    return []
+
+
+def _power_caps(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: Report) -> dict[str, int]:
+    watts = wishes.gpu_power_cap_watts
+    if watts is None:
+        return {}
+    power = {gpu["pci"]: gpu.get("power") or {} for gpu in facts["gpus"]}
+    for card in (card for card in cards if card.driver):
+        lowest, highest = power[card.pci].get("cap_min_watts") or 1, power[card.pci].get("cap_max_watts")
+        if not highest:
+            report.refuse("power-cap", f"{card.pci} has no power cap to set.", "Remove gpu_power_cap_watts.")
+        elif not lowest <= watts <= highest:
+            message = f"gpu_power_cap_watts is {watts}, which {card.pci} does not take."
+            report.refuse("power-cap", message, f"Use {lowest:g} to {highest:g}.")
+    return dict.fromkeys((card.pci for card in cards), watts)
+
+
+def _holds(facts: dict[str, Any], wishes: Wishes, report: Report) -> dict[str, list[str]]:
+    metas, held = meta_packages(facts["packages"]), held_kernel_packages(facts["packages"])
+    hold = [name for name in metas if name not in held] if wishes.gpu_kernel_hold else []
+    unhold = held if wishes.gpu_kernel_hold is False else []
+    if after := [name for name in (*held, *hold) if name not in unhold]:
+        report.warn(f"The kernel is held ({', '.join(sorted(after))}), so apt brings it no security fixes.")
+    elif wishes.gpu_kernel_hold:
+        report.warn("gpu_kernel_hold has nothing to hold: no package such as linux-image-generic brings new kernels.")
+    return {"hold": hold, "unhold": unhold}
+
+
+def plan_kernel(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: Report) -> dict[str, Any]:
+    return {
+        "arguments": _arguments(facts, wishes, cards, report),
+        "module_options": wishes.amdgpu_module_options,
+        "sysctl": wishes.gpu_sysctl,
+        "power_caps": _power_caps(facts, wishes, cards, report),
+        "wait_seconds": wishes.gpu_wait_seconds,
+        "kernels": kernels_to_serve(facts),
+        **_holds(facts, wishes, report),
+    }
+
+
+def check_trial(facts: dict[str, Any], wishes: Wishes, is_controller: bool, report: Report) -> None:
+    boot = facts["boot"]
+    by_hand = "Upgrade the kernel with apt and run site.yml, with a console at hand for the reboot."
+    if not wishes.reboot_allowed:
+        report.refuse("reboot-not-allowed", "A kernel's trial takes a reboot.", "Run with -e reboot_allowed=true.")
+    if is_controller:
+        report.refuse("trial-impossible", "This host is the controller.", "Run the playbook from another machine.")
+    if boot["loader"] != "grub":
+        report.refuse("trial-impossible", f"The host starts with {_loader_name(facts)}, which is not managed.", by_hand)
+    elif boot["no_one_shot"]:
+        message = (
+            f"/boot/grub is on {boot['no_one_shot']}, where GRUB cannot clear a one-shot entry: "
+            "a bad kernel would be booted again and again."
+        )
+        report.refuse("trial-impossible", message, by_hand)
+    if (held := held_kernel_packages(facts["packages"])) and not wishes.gpu_kernel_hold:
+        remedy = "Set gpu_kernel_hold: true to upgrade it here and keep it held, or release it with apt-mark."
+        report.refuse("kernel-held", f"Somebody holds the kernel ({', '.join(held)}).", remedy)

@@ -1,2 +1,0 @@
----
-__amdgpu_autoload_file: /etc/modules-load.d/gfxfleet-amdgpu.conf

@@ -1,0 +1,2 @@
+---
+__reboot_record: /var/lib/gfxfleet/reboot.json

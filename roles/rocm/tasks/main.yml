@@ -1,0 +1,13 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: [rocm]
+  when: not gfx_planned | default(false)
+
+- name: Install ROCm and check it for the cards' kernels
+  gfxfleet.rocm.rocm_install:
+    plan: "{{ gfx_plan.rocm }}"
+    lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+  when: gfx_plan.rocm is not none
