@@ -24,7 +24,10 @@ def _gpg() -> Iterator[tuple[str, ...]]:
 @dataclass(frozen=True)
 class SigningKey:
     public: Path
+    binary: Path
+    """The public key without its armour."""
     secret: Path
+    fingerprint: str
 
 
 def signing_key(name: str) -> SigningKey:
@@ -35,9 +38,14 @@ def signing_key(name: str) -> SigningKey:
             run(*gpg, "--quick-generate-key", f"Lab {name} archive <{name}@lab.invalid>", "rsa3072", "sign", "never")
             write(folder / "public.asc", run(*gpg, "--armor", "--export"))
             write(folder / "secret.asc", run(*gpg, "--armor", "--export-secret-keys"), 0o600)
+            run(*gpg, "--output", folder / "public.gpg", "--export")
+            records = [line.split(":") for line in run(*gpg, "--with-colons", "--list-keys").splitlines()]
+            write(folder / "fingerprint", next(record[9] for record in records if record[0] == "fpr"))
 
-    folder = cached(f"key-{name}", name, fill)
-    return SigningKey(folder / "public.asc", folder / "secret.asc")
+    files = ("public.asc", "public.gpg", "secret.asc", "fingerprint")
+    folder = cached(f"key-{name}", (name, files), fill)
+    public, binary, secret, fingerprint = (folder / file for file in files)
+    return SigningKey(public, binary, secret, fingerprint.read_text())
 
 
 def write_repository(
@@ -46,7 +54,7 @@ def write_repository(
     """Copy each component's packages into `root`/pool, and index and sign them."""
     dist = root / "dists" / codename
     for component, debs in components.items():
-        pool = Path("pool", component)
+        pool = Path("pool", codename, component)
         (root / pool).mkdir(parents=True, exist_ok=True)
         for deb in debs:
             # apt saves an epoch's colon as %3a, which a web server would decode.

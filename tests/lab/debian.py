@@ -1,67 +1,70 @@
 """The part of Debian's archive that hosts can install from."""
 
+import json
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import aptrepo
+from . import aptrepo, kernels
 from .cache import cached
 from .rootfs import RootFs
 from .system import run, write
+from .upstream import Upstream
 
 # Add a name here, and the next `up` serves it with its dependencies.
 PACKAGES = (
+    "dkms",
+    "e2fsprogs",
     "firmware-amd-graphics",
+    "gcc",
+    "gnupg",
+    "grub-pc",
+    "initramfs-tools",
     "libvulkan1",
+    "linux-headers-amd64",
+    "linux-image-amd64",
+    "make",
     "mesa-vulkan-drivers",
+    "rocm-smi",
+    "rocminfo",
     "vulkan-tools",
     "zstd",
 )
+ONLY_IN = {"trixie": ("amd-smi", "librocblas0")}
 COMPONENTS = ("main", "non-free-firmware")
 KEYRING = "/usr/share/keyrings/lab-archive-keyring.asc"
 
 
-def repository(rootfs: RootFs) -> Path:
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+    kernels: kernels.Kernels
+    old_meta_package: Path
+    """Not served: hosts with a kernel start with it installed."""
+
+
+def repository(rootfs: RootFs) -> Repository:
     key = aptrepo.signing_key("debian")
+    packages = sorted((*PACKAGES, *ONLY_IN.get(rootfs.codename, ())))
 
     def fill(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
+            upstream = Upstream(rootfs, COMPONENTS, Path(scratch))
+            chosen = kernels.pick(upstream)
             components: dict[str, list[Path]] = {name: [] for name in COMPONENTS}
-            for deb in _download(rootfs, Path(scratch)):
+            for deb in upstream.download([*packages, *kernels.packages(chosen.old)]):
                 area = run("dpkg-deb", "--field", deb, "Section").partition("/")[0]
                 components[area if area in components else "main"].append(deb)
-            aptrepo.write_repository(folder, rootfs.codename, components, key, origin="Debian")
+            aptrepo.write_repository(folder / "root", rootfs.codename, components, key, origin="Debian")
+            kernels.old_meta_package(upstream, chosen).build(folder).rename(folder / "old-meta.deb")
+            write(folder / "kernels.json", json.dumps(chosen))
 
-    inputs = (sorted(PACKAGES), COMPONENTS, rootfs.tree.parent.name, key.public.read_text())
-    return cached(f"apt-{rootfs.codename}", inputs, fill)
+    folder = cached(f"apt-{rootfs.codename}", (packages, COMPONENTS, rootfs.tree.parent.name, key.fingerprint), fill)
+    chosen = kernels.Kernels(*json.loads((folder / "kernels.json").read_text()))
+    return Repository(folder / "root", chosen, folder / "old-meta.deb")
 
 
 def configure(tree: Path, url: str, codename: str) -> None:
     """Point a host's apt at the mirror, without the component that holds firmware."""
     write(tree / KEYRING.lstrip("/"), aptrepo.signing_key("debian").public.read_text())
     write(tree / "etc/apt/sources.list.d/debian.sources", aptrepo.source(url, codename, "main", KEYRING))
-
-
-def _download(rootfs: RootFs, scratch: Path) -> list[Path]:
-    """Fetch what `rootfs` would have to fetch, leaving this machine's own apt state alone."""
-    for folder in ("lists/partial", "archives/partial"):
-        (scratch / folder).mkdir(parents=True)
-    sources = rootfs.upstream_sources.read_text().replace(" main\n", f" {' '.join(COMPONENTS)}\n")
-    write(scratch / "sources.list", sources)
-    settings = {
-        "Dir": rootfs.tree,
-        "Dir::State": scratch,
-        "Dir::State::status": rootfs.tree / "var/lib/dpkg/status",
-        "Dir::Cache": scratch,
-        "Dir::Log": scratch,
-        "Dir::Etc::sourcelist": scratch / "sources.list",
-        "Acquire::Languages": "none",
-        "Acquire::Retries": 3,
-        "APT::Install-Recommends": "false",
-        "APT::Sandbox::User": "root",
-        "Debug::NoLocking": "true",
-    }
-    write(scratch / "apt.conf", "".join(f'{name} "{value}";\n' for name, value in settings.items()))
-    env = {"APT_CONFIG": str(scratch / "apt.conf")}
-    run("apt-get", "update", "--error-on=any", env=env, timeout=600)
-    run("apt-get", "install", "--yes", "--download-only", *PACKAGES, env=env, timeout=1800)
-    return sorted((scratch / "archives").glob("*.deb"))

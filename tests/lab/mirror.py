@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from . import cgroups, network
+from . import amd, aptrepo, cgroups, network
 from .paths import PACKAGE
 from .system import wait_for, write
+
+LINK_FROM_BYTES = 100_000
 
 
 class Request(NamedTuple):
@@ -27,19 +29,29 @@ class Mirror:
 
     @property
     def root(self) -> Path:
-        """What is served. These are copies, so a test may change anything."""
+        """What is served. A test may change anything, but has to replace a link rather than write through it."""
         return self.folder / "root"
 
     @property
     def url(self) -> str:
         return f"http://{self.address}:{self.port}"
 
+    @property
+    def amd_fingerprint(self) -> str:
+        """Of the key that signs /amd."""
+        return aptrepo.signing_key(amd.CLASSIC_KEY).fingerprint
+
+    @property
+    def amd_new_fingerprint(self) -> str:
+        """Of the key that signs /amd-new."""
+        return aptrepo.signing_key(amd.NEW_KEY).fingerprint
+
     def requests(self) -> list[Request]:
         """Every request so far, oldest first."""
         return [Request(*json.loads(line)) for line in self._request_log.read_text().splitlines()]
 
     def publish(self, source: Path, path: str) -> None:
-        shutil.copytree(source, self.root / path)
+        shutil.copytree(source, self.root / path, copy_function=_copy_or_link)
 
     def start(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
@@ -57,3 +69,10 @@ class Mirror:
     @property
     def _request_log(self) -> Path:
         return self.folder / "requests.jsonl"
+
+
+def _copy_or_link(source: str, target: str) -> None:
+    if source.endswith(".deb") and Path(source).stat().st_size >= LINK_FROM_BYTES:
+        Path(target).symlink_to(source)
+    else:
+        shutil.copy2(source, target)

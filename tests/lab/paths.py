@@ -11,3 +11,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / NAME
 # Shared by all checkouts, and short enough for the path of a socket.
 RUNTIME = Path("/run") / NAME
 LOCK = Path("/run/lock") / f"{NAME}.lock"
+
+
+def guest_file(name: str) -> str:
+    return (PACKAGE / "guest" / name).read_text()
