@@ -12,7 +12,8 @@ from .system import LabError
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="python -m tests.lab", description="Test hosts with simulated AMD cards.")
     commands = top.add_subparsers(dest="action", required=True)
-    commands.add_parser("setup", help="install what the lab needs and fill its cache")
+    prepare = commands.add_parser("setup", help="install what the lab needs and fill its cache")
+    prepare.add_argument("--vm", action="store_true", help="also QEMU and the disk image of VM hosts")
     up = commands.add_parser("up", help="boot fresh hosts and write .lab/inventory.yml")
     up.add_argument("--hosts", type=int, default=1)
     up.add_argument("--gpus", default="mi50x2", metavar="SPEC", help="MODEL[xN][:STATE],... or none")
@@ -20,6 +21,9 @@ def parser() -> argparse.ArgumentParser:
     flavour = up.add_mutually_exclusive_group()
     flavour.add_argument("--false-gpu", action="store_true", help="real Ollama 0.12.3 claims a GPU that it never uses")
     flavour.add_argument("--standin", action="store_true", help="Ollama shows every sign of real GPU use")
+    kind = up.add_mutually_exclusive_group()
+    kind.add_argument("--kernel", action="store_true", help="containers with kernel packages, DKMS and GRUB's tools")
+    kind.add_argument("--vm", action="store_true", help="QEMU guests that boot a real kernel through GRUB")
     commands.add_parser("down", help="remove the lab, or what is left of it")
     run = commands.add_parser("run", help="run a shell command as root in a host")
     run.add_argument("host")
@@ -42,9 +46,17 @@ def main() -> int:
     args = parser().parse_args()
     try:
         if args.action == "setup":
-            setup()
+            setup(args.vm)
         elif args.action == "up":
-            lab = Lab.up(args.hosts, args.gpus, false_gpu=args.false_gpu, standin=args.standin, os=args.os)
+            lab = Lab.up(
+                args.hosts,
+                args.gpus,
+                false_gpu=args.false_gpu,
+                standin=args.standin,
+                kernel=args.kernel,
+                vm=args.vm,
+                os=args.os,
+            )
             print(f"Up: {', '.join(host.name for host in lab.hosts)}. Simulated cards: {args.gpus}.")
             print(f"Inventory: {lab.inventory}")
         elif args.action == "down":

@@ -54,6 +54,17 @@ def require_running(name: str, log: Path) -> None:
     raise LabError(f"{name} is not running:\n{log.read_text(errors='replace')[-3000:] if log.exists() else ''}")
 
 
+def end(name: str) -> None:
+    """Kill one daemon without warning."""
+
+    def gone() -> bool:
+        for pid in pids(name):
+            _kill(pid)
+        return "populated 0" in (ROOT / name / "cgroup.events").read_text()
+
+    wait_for(f"{name} to end", gone, 60)
+
+
 def end_all() -> None:
     def gone() -> bool:
         for pid in pids():

@@ -3,20 +3,28 @@
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from .cards import write_tree
+from .cards.files import attributes
 from .system import public_umask, write
 
 # Mount points for the parts of /sys that stay real.
 REAL_SYSFS = ("class/net", "devices/system", "devices/virtual/net", "fs/cgroup", "kernel")
+INBOX: Mapping[str, str] = {}
 
 
-def install(share: Path, spec: str) -> None:
-    """Make `share`/sys show these cards, and write the script that makes their device nodes."""
+def install(share: Path, spec: str, module: Mapping[str, str] | None = INBOX) -> None:
+    """Make `share`/sys show these cards, and write the script that makes their device nodes.
+
+    `module` holds further files for /sys/module/amdgpu. None stands for a driver that is not loaded.
+    """
     with public_umask(), tempfile.TemporaryDirectory(dir=share) as scratch:
         new = Path(scratch)
-        write_tree(new, spec)
+        write_tree(new, spec, amdgpu_loaded=module is not None)
+        if module and (new / "sys/module/amdgpu").exists():
+            attributes(new / "sys/module/amdgpu", module)
         for part in (*REAL_SYSFS, "block", "dev/block", "dev/char", "firmware"):
             (new / "sys" / part).mkdir(parents=True, exist_ok=True)
         (share / "sys").mkdir(exist_ok=True)

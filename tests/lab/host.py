@@ -1,17 +1,16 @@
-"""One running host, as a test sees it."""
+"""One running host, as a test sees it. What a kind of host cannot do raises LabError."""
 
 import json
 import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import cgroups, hardware, network, snapshot
+from . import network
 from .guest.faults import Faults
-from .guest.places import FAULTS, SHARE
 from .paths import STATE
-from .system import LabError, write
+from .system import LabError
 
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -19,6 +18,8 @@ ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
 }
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+BOOT_SECONDS = 300
 
 
 class CommandError(subprocess.CalledProcessError):
@@ -27,7 +28,7 @@ class CommandError(subprocess.CalledProcessError):
 
 
 @dataclass(frozen=True)
-class Host:
+class Host(ABC):
     number: int
 
     @property
@@ -43,19 +44,6 @@ class Host:
         return STATE / "hosts" / self.name
 
     @property
-    def lower(self) -> Path:
-        return self.folder / "lower"
-
-    @property
-    def upper(self) -> Path:
-        return self.folder / "upper"
-
-    @property
-    def share(self) -> Path:
-        """Mounted in the host. Its `sys` is the host's /sys, and is writable from here."""
-        return self.folder / "share"
-
-    @property
     def console_log(self) -> Path:
         return self.folder / "console.log"
 
@@ -63,25 +51,19 @@ class Host:
         self, command: str, check: bool = True, *, stdin: str = "", timeout: float = 300
     ) -> subprocess.CompletedProcess[str]:
         """Run a bash command as root in the host. One that outlasts `timeout` exits with 124."""
-        enter = ["nsenter", f"--target={self._init_pid()}", "--all"]
         done = subprocess.run(
-            [*enter, "timeout", "--kill-after=5", str(timeout), "bash", "-c", command],
+            self._as_root(["timeout", "--kill-after=5", str(timeout), "bash", "-c", command]),
             input=stdin,
             capture_output=True,
             text=True,
             errors="replace",
             env=ENVIRONMENT,
             umask=0o022,
-            timeout=timeout + 10,
+            timeout=timeout + 60,
         )
         if check and done.returncode:
             raise CommandError(done.returncode, command, done.stdout, done.stderr)
         return done
-
-    def set_cards(self, spec: str) -> None:
-        """Swap the simulated cards. Running services see the change too."""
-        hardware.install(self.share, spec)
-        self.run(f"sh -e {SHARE}/devices.sh")
 
     def set_faults(
         self,
@@ -89,24 +71,60 @@ class Host:
         garbage: Sequence[str] = (),
         hidden: Sequence[str] = (),
         lose_gpu: Sequence[str] = (),
+        lose_gpu_on_kernel: Sequence[str] = (),
+        lose_gpu_on_driver: Sequence[str] = (),
         partial: bool = False,
         unknown_log: bool = False,
     ) -> None:
         """Replace the stand-in's faults. With no arguments, clear them."""
-        if any(isinstance(value, str) for value in (garbage, hidden, lose_gpu)):
-            raise TypeError("garbage, hidden and lose_gpu take lists")
-        faults = Faults(list(garbage), list(hidden), list(lose_gpu), partial, unknown_log)
-        pending = self.share / "faults.new"
-        write(pending, json.dumps(asdict(faults)))
-        pending.replace(self.share / FAULTS.name)
+        lists = (garbage, hidden, lose_gpu, lose_gpu_on_kernel, lose_gpu_on_driver)
+        if any(isinstance(value, str) for value in lists):
+            raise TypeError("garbage, hidden and the lose_gpu faults take lists")
+        faults = Faults(
+            list(garbage),
+            list(hidden),
+            list(lose_gpu),
+            list(lose_gpu_on_kernel),
+            list(lose_gpu_on_driver),
+            partial,
+            unknown_log,
+        )
+        self._store_faults(json.dumps(asdict(faults)))
+
+    def boot_id(self) -> str:
+        return self.run(f"cat {BOOT_ID}").stdout.strip()
+
+    @abstractmethod
+    def wait_until_up(self, timeout: float = BOOT_SECONDS) -> None:
+        """Return once sshd answers and systemd has finished starting, even with failed units."""
+
+    @abstractmethod
+    def set_cards(self, spec: str) -> None:
+        """Swap the simulated cards. Running services see the change too."""
 
     def snapshot(self) -> dict[str, str]:
         """A digest by path. Two snapshots are equal if nothing but logs and scratch files changed between them."""
-        return snapshot.take(self.upper, self.lower)
+        raise LabError("Only container hosts have snapshots.")
 
-    def _init_pid(self) -> int:
-        for pid in cgroups.pids(f"{self.name}/payload/init.scope"):
-            with suppress(OSError):
-                if f"NSpid:\t{pid}\t1\n" in Path(f"/proc/{pid}/status").read_text():
-                    return pid
-        raise LabError(f"{self.name} is not running.")
+    def pretend_boot(self, kernel: str | None = None) -> None:
+        """Show what a reboot would: into GRUB's choice, or into `kernel` as if somebody picked it from the menu."""
+        raise LabError("pretend_boot needs Lab.up(kernel=True).")
+
+    def reboot(self) -> None:
+        """Reboot in order, and wait until the host is up."""
+        raise LabError("reboot needs Lab.up(vm=True).")
+
+    def power_cut(self) -> None:
+        """Lose whatever is not on the disk, boot again, and wait until the host is up."""
+        raise LabError("power_cut needs Lab.up(vm=True).")
+
+    def panic_on_kernel(self, release: str | None) -> None:
+        """Make that kernel, installed or not, panic early in each boot. None ends this."""
+        raise LabError("panic_on_kernel needs Lab.up(vm=True).")
+
+    @abstractmethod
+    def _as_root(self, argv: list[str]) -> list[str]:
+        """The command on this machine that runs `argv` in the host."""
+
+    @abstractmethod
+    def _store_faults(self, text: str) -> None: ...

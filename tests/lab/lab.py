@@ -3,25 +3,40 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import cards, cgroups, container, debian, network, prerequisites, releases, rootfs, ssh
+from . import amd, cards, cgroups, container, debian, kernel_rootfs, network, prerequisites, releases, rootfs, ssh
+from .container_host import ContainerHost
 from .host import Host
+from .kernel_host import KernelHost
+from .kernels import Kernels
 from .mirror import Mirror
 from .paths import CHECKOUT, LOCK, RUNTIME, STATE
 from .system import LabError, locked, public_umask, require_root, run, write
+from .vm import image
+from .vm.host import VmHost
 
 INVENTORY = STATE / "inventory.yml"
+DESCRIPTION = STATE / "lab.json"
 OWNER = RUNTIME / "owner"
 # Without CAP_SYS_RESOURCE, a container cannot raise the limit that it inherits.
 MEMLOCK_LIMIT = 8 * 1024 * 1024
+KINDS: dict[str, Callable[[int], Host]] = {"plain": ContainerHost, "kernel": KernelHost, "vm": VmHost}
+
+# Starts a host, given its number, its cards and the address of its Debian mirror.
+Starter = Callable[[int, str, str], None]
 
 
-def setup() -> None:
-    """Install and build everything that a lab on the default system needs."""
+def setup(vm: bool = False) -> None:
+    """Install and build everything that container hosts on the default system need, and with `vm` VM hosts too."""
     prerequisites.install()
-    debian.repository(rootfs.build())
+    system = rootfs.build()
+    repository = debian.repository(system)
+    _repositories(repository)
+    for kind in ("kernel", "vm") if vm else ("kernel",):
+        _prepare(kind, system, repository)
     for flavour in releases.FLAVOURS:
         _releases(flavour, rootfs.DEFAULT_OS)
 
@@ -30,6 +45,7 @@ def setup() -> None:
 class Lab:
     hosts: list[Host]
     mirror: Mirror
+    kernels: Kernels
     inventory: Path = INVENTORY
 
     @classmethod
@@ -40,25 +56,33 @@ class Lab:
         *,
         false_gpu: bool = False,
         standin: bool = False,
+        kernel: bool = False,
+        vm: bool = False,
         os: str = rootfs.DEFAULT_OS,
     ) -> Lab:
         """Boot fresh hosts, in place of any that this checkout has."""
         cards.parse(gpus)
         if false_gpu and standin:
             raise LabError("Choose the false GPU or the stand-in, not both.")
+        if kernel and vm:
+            raise LabError("Choose a container with a kernel or a VM, not both.")
         if not 1 <= hosts <= network.MAX_HOSTS:
             raise LabError(f"A lab has 1 to {network.MAX_HOSTS} hosts.")
         prerequisites.install()
         system = rootfs.build(os)
         flavour: releases.Flavour = "standin" if standin else "false-gpu" if false_gpu else "plain"
-        content = {"debian": debian.repository(system), **_releases(flavour, os)}
-        lab = cls._with_hosts(hosts)
+        kind = "vm" if vm else "kernel" if kernel else "plain"
+        repository = debian.repository(system)
+        content = {**_repositories(repository), **_releases(flavour, os)}
+        start = _prepare(kind, system, repository)
+        lab = cls._described(kind, hosts, repository.kernels)
         with locked(LOCK, timeout=300), public_umask():
             if other := _other_checkout():
                 raise LabError(f"The lab of {other} is up, and a machine has room for one. Take it down there first.")
             _tear_down()
             try:
-                lab._start(system, gpus, content)
+                lab._start(start, gpus, content)
+                write(DESCRIPTION, json.dumps([kind, hosts, repository.kernels]))
             except BaseException:
                 _tear_down()
                 raise
@@ -68,9 +92,10 @@ class Lab:
     def attach(cls) -> Lab:
         """The lab that is already up."""
         require_root()
-        if not INVENTORY.exists() or _other_checkout() or not cgroups.pids():
+        if not DESCRIPTION.exists() or _other_checkout() or not cgroups.pids():
             raise LabError("No lab is up. Start one with: make lab-up")
-        return cls._with_hosts(len(list((STATE / "hosts").iterdir())))
+        kind, count, kernels = json.loads(DESCRIPTION.read_text())
+        return cls._described(kind, count, Kernels(*kernels))
 
     @staticmethod
     def down() -> None:
@@ -89,35 +114,56 @@ class Lab:
         self.down()
 
     @classmethod
-    def _with_hosts(cls, count: int) -> Lab:
-        return cls([Host(number) for number in range(1, count + 1)], Mirror(STATE / "mirror"))
+    def _described(cls, kind: str, count: int, kernels: Kernels) -> Lab:
+        return cls([KINDS[kind](number) for number in range(1, count + 1)], Mirror(STATE / "mirror"), kernels)
 
-    def _start(self, system: rootfs.RootFs, gpus: str, content: dict[str, Path]) -> None:
+    def _start(self, start: Starter, gpus: str, content: dict[str, Path]) -> None:
         write(OWNER, str(CHECKOUT))
         # The hosts' files belong to users that mean something else on this machine.
         (STATE / "hosts").mkdir(mode=0o700, parents=True)
         network.create()
         ssh.create_client_key()
         for host in self.hosts:
-            container.start(host, system, gpus, f"{self.mirror.url}/debian")
+            start(host.number, gpus, f"{self.mirror.url}/debian")
         for path, source in content.items():
             self.mirror.publish(source, path)
         self.mirror.start()
         for host in self.hosts:
-            container.wait_until_booted(host)
+            host.wait_until_up()
+            if failed := host.run("systemctl --failed --no-legend").stdout:
+                raise LabError(f"{host.name} did not boot cleanly:\n{failed}")
         write(self.inventory, self._inventory_text())
 
     def _inventory_text(self) -> str:
-        variables = {
+        variables: dict[str, str | int] = {
             **ssh.ansible_variables(),
             "ollama_download_url": f"{self.mirror.url}/ollama",
-            "gpu_memlock_limit": MEMLOCK_LIMIT,
+            "amd_repository_url": f"{self.mirror.url}/amd",
+            "amd_key_fingerprint": self.mirror.amd_fingerprint,
         }
+        if isinstance(self.hosts[0], ContainerHost):
+            variables["gpu_memlock_limit"] = MEMLOCK_LIMIT
         lines = ["---", "gpu_hosts:", "  hosts:"]
         for host in self.hosts:
             lines += [f"    {host.name}:", f"      ansible_host: {host.address}"]
         lines += ["  vars:", *(f"    {name}: {json.dumps(value)}" for name, value in variables.items())]
         return "\n".join(lines) + "\n"
+
+
+def _prepare(kind: str, system: rootfs.RootFs, repository: debian.Repository) -> Starter:
+    """Build what hosts of this kind boot from."""
+    if kind == "vm":
+        prerequisites.install(prerequisites.VM_PACKAGES)
+        disk = image.build(system, repository)
+        return lambda number, gpus, url: VmHost(number).start(disk, gpus, url)
+    if kind == "kernel":
+        with_kernel = kernel_rootfs.for_container(system, repository)
+        return lambda number, gpus, url: container.start(KernelHost(number), with_kernel, gpus, url)
+    return lambda number, gpus, url: container.start(ContainerHost(number), system, gpus, url)
+
+
+def _repositories(repository: debian.Repository) -> dict[str, Path]:
+    return {"debian": repository.root, "amd": amd.classic(repository.kernels), "amd-new": amd.new_layout()}
 
 
 def _releases(flavour: releases.Flavour, os_name: str) -> dict[str, Path]:

@@ -23,6 +23,14 @@ def create() -> None:
     run("ip", "link", "set", BRIDGE, "up")
 
 
+def add_tap(host_name: str) -> str:
+    """A port of the bridge for a VM. It outlives QEMU, and goes with the bridge."""
+    tap = f"gfx-{host_name}"
+    run("ip", "tuntap", "add", tap, "mode", "tap")
+    run("ip", "link", "set", tap, "master", BRIDGE, "up")
+    return tap
+
+
 def remove() -> None:
     def gone() -> bool:
         links = json.loads(run("ip", "-json", "link", "show"))

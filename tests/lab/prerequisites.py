@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Mapping
 
 from .system import LabError, require_root, run
 
@@ -16,11 +17,12 @@ PACKAGES = {
     "systemd-nspawn": "systemd-container",
     "zstd": "zstd",
 }
+VM_PACKAGES = {"mkfs.ext4": "e2fsprogs", "qemu-img": "qemu-utils", "qemu-system-x86_64": "qemu-system-x86"}
 
 
-def install() -> None:
+def install(packages: Mapping[str, str] = PACKAGES) -> None:
     require_root()
-    missing = [package for program, package in PACKAGES.items() if not shutil.which(program)]
+    missing = [package for program, package in packages.items() if not shutil.which(program)]
     if not missing:
         return
     if not shutil.which("apt-get"):

@@ -39,12 +39,12 @@ def run(*argv: str | Path, timeout: float = 60, env: Mapping[str, str] | None = 
     return done.stdout
 
 
-def wait_for(what: str, ready: Callable[[], object], timeout: float) -> None:
+def wait_for(what: str, ready: Callable[[], object], timeout: float, interval: float = 0.03) -> None:
     deadline = time.monotonic() + timeout
     while not ready():
         if time.monotonic() > deadline:
             raise LabError(f"Waited {timeout:g} s in vain for {what}.")
-        time.sleep(0.03)
+        time.sleep(interval)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Card:
         return int.from_bytes(digest[:8], "big") if self.model.has_unique_id else 0
 
 
-def parse(spec: str) -> list[Card]:
+def parse(spec: str, amdgpu_loaded: bool = True) -> list[Card]:
     """The cards in the order in which their drivers find them, which is the order of `spec`."""
     wanted = [] if spec == "none" else [card for item in spec.split(",") for card in _parse_item(item.strip())]
     fixed = [bus for _, bus, _ in wanted if bus is not None]
@@ -50,6 +50,8 @@ def parse(spec: str) -> list[Card]:
     free = (bus for bus in BUSES if bus not in fixed)
     cards: list[Card] = []
     for model, bus, state in wanted:
+        if not amdgpu_loaded and model.driver == "amdgpu" and state != "vfio":
+            state = "unbound"
         bound = state not in ("unbound", "vfio")
         renders = bound and model.driver != "ast"
         computes = bound and model.vendor == AMD and state != "nokfd"

@@ -7,9 +7,9 @@ from .files import attributes, class_member, link
 from .spec import Card, parse
 
 
-def write_tree(root: Path, spec: str) -> list[Card]:
+def write_tree(root: Path, spec: str, amdgpu_loaded: bool = True) -> list[Card]:
     """Write `root`/sys for these cards, and an empty file in `root`/dev for each device node."""
-    cards = parse(spec)
+    cards = parse(spec, amdgpu_loaded)
     sys = root / "sys"
     for folder in ("sys/bus/pci/devices", "sys/class/drm", "sys/class/hwmon", "sys/module", "dev"):
         (root / folder).mkdir(parents=True, exist_ok=True)

@@ -56,7 +56,7 @@ def discover(version: str, libraries: Path, faults: Faults) -> Discovery:
 
 
 def lost(gpu: Gpu, version: str, faults: Faults) -> bool:
-    return gpu.pci in faults.hidden or version in faults.lose_gpu
+    return gpu.pci in faults.hidden or faults.lose_every_gpu(version)
 
 
 def _from_sysfs(result: Discovery, rocm: Path, hidden: set[str]) -> None:

@@ -19,10 +19,16 @@ umount --lazy /sys
 mount --move $staging /sys
 mount -o remount,bind,ro /sys
 rmdir $staging
+for file in $(find $share/proc -type f); do
+    target=${file#"$share"}
+    # nspawn covers the boot id with a deleted file, on which nothing can be mounted.
+    if mountpoint -q "$target"; then umount "$target"; fi
+    mount --bind -o ro "$file" "$target"
+done
 mount --make-rshared /
 
 sh -e $share/devices.sh
 # modprobe reads only the binary index. depmod complains about the empty module, but lists it.
-depmod 2>/dev/null
+[ -e "/lib/modules/$(uname -r)/modules.dep" ] || depmod 2>/dev/null
 
 exec /lib/systemd/systemd

@@ -1,0 +1,28 @@
+"""The files that every host gets on top of the shared system."""
+
+from pathlib import Path
+
+from . import bundle, debian, ssh
+from .host import Host
+from .system import write
+
+PROGRAMS = "usr/local/lib/gfxlab"
+VRAM_UNIT_PATH = "etc/systemd/system/gfxlab-vram.service"
+VRAM_UNIT = f"""[Unit]
+Description=VRAM count of the simulated cards
+
+[Service]
+ExecStart=/{PROGRAMS}/vram
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def write_files(tree: Path, host: Host, apt_url: str, codename: str) -> None:
+    write(tree / "etc/hostname", f"{host.name}\n")
+    write(tree / "etc/hosts", f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {host.name}\n")
+    ssh.enrol(tree, host.address)
+    debian.configure(tree, apt_url, codename)
+    write(tree / PROGRAMS / "vram", bundle.program("vram"), 0o755)
+    write(tree / "usr/local/bin/vulkaninfo", bundle.program("vulkaninfo"), 0o755)

@@ -1,0 +1,67 @@
+"""A container host that has real kernel packages, and believes that it runs one of them."""
+
+import json
+import re
+import shlex
+import uuid
+from pathlib import Path
+
+from . import grub_menu, hardware
+from .container_host import ContainerHost
+from .host import BOOT_ID
+from .system import write
+
+# journald stamps entries with the boot id that it read at its start, and `journalctl --boot` reads the new one.
+AFTER_BOOT = """
+rm -f /run/reboot-required /run/reboot-required.pkgs
+systemctl restart systemd-journald.service
+if systemctl --quiet is-enabled ollama.service; then
+    systemctl reset-failed ollama.service
+    systemctl start ollama.service
+fi
+"""
+
+
+class KernelHost(ContainerHost):
+    def prepare(self, gpus: str) -> None:
+        self._show_boot(grub_menu.choose((self.lower / "boot/grub/grub.cfg").read_text(), {}))
+        self._show_cards(gpus, {})
+
+    def set_cards(self, spec: str) -> None:
+        self._show_cards(spec, json.loads(self._state.read_text())["module"])
+        self._make_device_nodes()
+
+    def pretend_boot(self, kernel: str | None = None) -> None:
+        environment = dict(re.findall(r"(\w+)=(.*)", self.run("grub-editenv list").stdout))
+        entry = grub_menu.choose(self.run("cat /boot/grub/grub.cfg").stdout, environment, kernel)
+        self.run(f"test -e {shlex.quote(entry.linux[0])}")
+        self.run("systemctl stop ollama.service", check=False)
+        if environment.get("next_entry"):
+            self.run("grub-editenv - set next_entry=")
+        self._show_boot(entry)
+        self._show_cards(json.loads(self._state.read_text())["cards"], self._module_at_boot())
+        self._make_device_nodes()
+        # A service that fails to start does not fail a boot.
+        self.run(AFTER_BOOT, check=False)
+
+    @property
+    def _state(self) -> Path:
+        return self.folder / "cards.json"
+
+    def _show_boot(self, entry: grub_menu.Entry) -> None:
+        # Written in place, since each is the source of a mount.
+        files = {"/proc/cmdline": entry.cmdline, "/proc/sys/kernel/osrelease": entry.release, BOOT_ID: uuid.uuid4()}
+        for path, value in files.items():
+            write(self.share / path.lstrip("/"), f"{value}\n", 0o444)
+
+    def _show_cards(self, spec: str, module: dict[str, str] | None) -> None:
+        hardware.install(self.share, spec, module)
+        write(self._state, json.dumps({"cards": spec, "module": module}))
+
+    def _module_at_boot(self) -> dict[str, str] | None:
+        """What /sys/module/amdgpu would show, or None if udev would not load it."""
+        info = self.run("modinfo amdgpu", check=False)
+        if info.returncode or "blacklist amdgpu" in self.run("modprobe --showconfig").stdout.splitlines():
+            return None
+        fields = dict(re.findall(r"^(version|srcversion|intree): *(.*)$", info.stdout, re.MULTILINE))
+        return {"taint": "" if fields.pop("intree", "") else "OE", **fields}

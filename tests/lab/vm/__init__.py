@@ -1,0 +1,1 @@
+"""QEMU hosts: a real boot loader, real kernels and real reboots."""
