@@ -46,7 +46,8 @@ grub-editenv /boot/grub/grubenv create
 touch /etc/.updated /var/.updated
 """
 CONTAINER = """
-gcc -nostartfiles -nodefaultlibs -shared -fPIC -O2 -o /usr/local/lib/gfxlab/uname.so /usr/local/lib/gfxlab/uname.c -l:libc.so.6
+gcc -nostartfiles -nodefaultlibs -shared -fPIC -O2 \
+-o /usr/local/lib/gfxlab/uname.so /usr/local/lib/gfxlab/uname.c -l:libc.so.6
 echo /usr/local/lib/gfxlab/uname.so > /etc/ld.so.preload
 # These hooks do nothing once they notice a container.
 sed -i 's/systemd-detect-virt --quiet --container/false/' /etc/kernel/post*.d/zz-update-grub
