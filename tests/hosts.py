@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.facts import read_facts
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.gate import decide
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.table import amd
 from tests.lab.cards import write_tree
 
 FIRST, SECOND = "0000:0d:00.0", "0000:86:00.0"
@@ -70,3 +71,13 @@ def problem(host="mi50x2", /, **wishes):
 
 def warned(made, text):
     return any(text in warning for warning in made["warnings"])
+
+
+def dkms_host(release, **host):
+    """A host on AMD's driver, as amdgpu-install leaves it."""
+    module = amd.BY_DRIVER[release].module
+    made = facts(dkms=module, **host)
+    made["packages"]["amdgpu-dkms"] = {"version": "1", "state": "installed", "held": False}
+    made["driver"] |= {"release": release, "dkms_versions": [f"{module}-1.24.04"], "srcversion": "A"}
+    made["driver"]["on_disk"][made["kernel"]["running"]] |= {"version": module, "srcversion": "A"}
+    return made

@@ -86,7 +86,9 @@ def without_module(system):
 
 def test_a_kernel_without_the_module():
     ubuntu = without_module("ubuntu 24.04")
-    assert plan(ubuntu) and packages_for(ubuntu, "6.8.0-45-generic", "inbox") == ["linux-modules-extra-6.8.0-45-generic"]
+    assert plan(ubuntu) and packages_for(ubuntu, "6.8.0-45-generic", "inbox") == [
+        "linux-modules-extra-6.8.0-45-generic"
+    ]
     assert problem(without_module("debian 12")).id == "kernel-without-amdgpu"
 
 
