@@ -8,7 +8,7 @@ from pathlib import Path
 from tools import role_specs, tables
 
 ROOT = Path(__file__).parent.parent
-_BLOCK = re.compile(r"(<!-- generated: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- generated: ([\w .-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
 def generated_files() -> dict[Path, str]:

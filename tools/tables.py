@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from collections.abc import Iterable, Sequence
 
@@ -10,12 +11,12 @@ from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.table.evidence impor
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.wishes import SPECS
 
 
-def _table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [heading, ["---"] * len(heading), *rows]
     return "".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |\n" for line in lines)
 
 
-def _evidence(evidence: Evidence) -> str:
+def cited(evidence: Evidence) -> str:
     return f"{evidence.level.capitalize()}. {evidence.source}"
 
 
@@ -26,7 +27,7 @@ def _default(value: object) -> str:
 def variables(role: str) -> str:
     specs = ((name, spec) for name, spec in SPECS.items() if spec["role"] == role)
     rows = ((f"`{name}`", _default(spec["default"]), spec["description"]) for name, spec in specs)
-    return _table(("Variable", "Default", "Meaning"), rows)
+    return table(("Variable", "Default", "Meaning"), rows)
 
 
 def rocm_builds() -> str:
@@ -35,16 +36,16 @@ def rocm_builds() -> str:
             build.releases,
             build.rocm,
             " ".join(sorted(build.targets, key=lambda t: (len(t), t))),
-            _evidence(build.evidence),
+            cited(build.evidence),
         )
         for build in ollama.ROCM_BUILDS
     )
-    return _table(("Ollama", "Bundled ROCm", "Targets", "Evidence"), rows)
+    return table(("Ollama", "Bundled ROCm", "Targets", "Evidence"), rows)
 
 
 def traits() -> str:
-    rows = ((trait.releases, trait.meaning, _evidence(trait.evidence)) for trait in ollama.TRAITS)
-    return _table(("Ollama", "Trait", "Evidence"), rows)
+    rows = ((trait.releases, trait.meaning, cited(trait.evidence)) for trait in ollama.TRAITS)
+    return table(("Ollama", "Trait", "Evidence"), rows)
 
 
 def chips() -> str:
@@ -53,13 +54,16 @@ def chips() -> str:
             " ".join(chip.targets),
             chip.override or "none",
             "Vulkan" if chip.prefers_vulkan else "ROCm only" if chip.vulkan_doubtful else "ROCm",
-            _evidence(chip.evidence),
+            cited(chip.evidence),
         )
         for chip in ollama.CHIPS
     )
-    return _table(("Targets", "Override under ROCm", "`auto` prefers", "Evidence"), rows)
+    return table(("Targets", "Override under ROCm", "`auto` prefers", "Evidence"), rows)
 
 
 def render(marker: str) -> str:
+    """`NAME` is a function here, and `AREA.NAME` one in tools/AREA_tables.py."""
     name, *arguments = marker.split()
-    return str(globals()[name](*arguments))
+    area, _, function = name.rpartition(".")
+    module = importlib.import_module(f"tools.{area}_tables" if area else __name__)
+    return str(getattr(module, function)(*arguments))

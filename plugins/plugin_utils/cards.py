@@ -70,7 +70,9 @@ def _check_count(cards: list[Card], expected: int, report: Report) -> None:
         report.refuse("card-count", message, f"Set it to {len(cards)}. Cards in gpu_exclude count too.")
 
 
-def _sort_out(card: Card, choice: Choice, wishes: Wishes, needs_kfd: bool, require_driver: bool, report: Report) -> None:
+def _sort_out(
+    card: Card, choice: Choice, wishes: Wishes, needs_kfd: bool, require_driver: bool, report: Report
+) -> None:
     leave_out = f'or leave it out with gpu_exclude: ["{card.pci}"].'
     if card.driver not in (None, "amdgpu"):
         choice.left_out[card.pci] = f"held by {card.driver}"
@@ -117,7 +119,9 @@ def _refuse_none_usable(cards: list[Card], choice: Choice, others: list[dict[str
         report.refuse("no-usable-gpu", f"No AMD card is left to use ({reasons}).", remedy)
 
 
-def choose_cards(facts: dict[str, Any], wishes: Wishes, require_driver: bool, driver_changes: bool, report: Report) -> Choice:
+def choose_cards(
+    facts: dict[str, Any], wishes: Wishes, require_driver: bool, driver_changes: bool, report: Report
+) -> Choice:
     """What a driver lacks is not held against it if it is about to be replaced."""
     backend = wishes.ollama_backend
     backend = (facts["ollama"]["configured"] or {}).get("backend") if backend == "auto" else backend

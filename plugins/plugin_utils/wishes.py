@@ -5,8 +5,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 from ..module_utils.apt import LOCK_SECONDS
@@ -15,161 +15,156 @@ from .report import Report
 from .table import amd
 from .table.ollama import VARIABLES
 from .values import BadValue, nearest
-
-
-def _wish(role: str, default: Any, parse: Callable[[Any], Any], description: str) -> Any:
-    """`default` is written as a user would write it."""
-    metadata = {"role": role, "default": default, "parse": parse, "description": description}
-    return field(default_factory=lambda: None if default is None else parse(default), metadata=metadata)
+from .wish import wish
 
 
 def _setting(description: str) -> Any:
     """Another spelling of the ollama_environment entry with the same name in capitals."""
-    return _wish("ollama", None, lambda value: value, description)
+    return wish("ollama", None, lambda value: value, description)
 
 
 @dataclass(frozen=True)
 class Wishes:
-    gpu_expected_count: int | None = _wish(
+    gpu_expected_count: int | None = wish(
         "preflight",
         None,
         values.whole_number(0, 256),
         "How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and partitions do not.",
     )
-    gpu_expected_gfx: tuple[str, ...] = _wish(
+    gpu_expected_gfx: tuple[str, ...] = wish(
         "preflight", [], values.list_of(values.gfx_target), "The gfx target, or targets, of the cards in use."
     )
-    gpu_exclude: tuple[str, ...] = _wish(
+    gpu_exclude: tuple[str, ...] = wish(
         "preflight", [], values.list_of(values.pci_address), "Cards to leave out, by PCI address."
     )
-    gfx_own_variables: tuple[str, ...] = _wish(
+    gfx_own_variables: tuple[str, ...] = wish(
         "preflight", [], values.list_of(values.text), "Variables of your own that the gate should not take for typos."
     )
-    gfx_package_lock_seconds: int = _wish(
+    gfx_package_lock_seconds: int = wish(
         "preflight",
         LOCK_SECONDS,
         values.whole_number(0, 7200),
         "How long any role waits for another program's apt lock.",
     )
 
-    amdgpu_driver: str = _wish(
+    amdgpu_driver: str = wish(
         "amdgpu",
         "auto",
         values.one_of("auto", "inbox", "dkms"),
         "`auto` keeps what the host has, and means `dkms` once `amdgpu_version` is set. Only `inbox` removes DKMS.",
     )
-    amdgpu_version: str | None = _wish(
+    amdgpu_version: str | None = wish(
         "amdgpu",
         None,
         kernel_values.driver_version,
         "AMD's driver release, such as `6.3.3` or `30.30.4`. With `dkms` and none, that of `rocm_version`.",
     )
-    amd_repository_url: str = _wish(
+    amd_repository_url: str = wish(
         "amdgpu", amd.SITE, kernel_values.apt_url, "The site with AMD's drivers, and with ROCm up to 7.2.4."
     )
-    amd_key_url: str | None = _wish(
+    amd_key_url: str | None = wish(
         "amdgpu", None, kernel_values.apt_url, "That site's signing key, if it is not its `/rocm/rocm.gpg.key`."
     )
-    amd_key_fingerprint: str = _wish("amdgpu", amd.FINGERPRINT, kernel_values.fingerprint, "That key's fingerprint.")
+    amd_key_fingerprint: str = wish("amdgpu", amd.FINGERPRINT, kernel_values.fingerprint, "That key's fingerprint.")
 
-    rocm_version: str | None = _wish(
+    rocm_version: str | None = wish(
         "rocm", None, kernel_values.rocm_version, "A ROCm release, or `distribution`. Ollama does not need one."
     )
-    rocm_packages: str = _wish(
+    rocm_packages: str = wish(
         "rocm",
         "runtime",
         values.one_of("tools", "runtime", "sdk"),
         "`tools` (`rocm-smi`, `amd-smi`, `rocminfo`), `runtime` (with the libraries) or `sdk` (with the compiler).",
     )
-    rocm_repository_url: str | None = _wish(
+    rocm_repository_url: str | None = wish(
         "rocm", None, kernel_values.apt_url, "After 7.2.4: a mirror's folder that holds `ubuntu2404` and the like."
     )
-    rocm_key_url: str | None = _wish(
+    rocm_key_url: str | None = wish(
         "rocm", None, kernel_values.apt_url, "After 7.2.4: the signing key, if it is not a mirror's `/gpg/rocm.gpg`."
     )
-    rocm_key_fingerprint: str | None = _wish(
+    rocm_key_fingerprint: str | None = wish(
         "rocm", None, kernel_values.fingerprint, "After 7.2.4: that key's fingerprint. None is known, so you give it."
     )
 
-    gpu_iommu_passthrough: bool | None = _wish(
+    gpu_iommu_passthrough: bool | None = wish(
         "host_tuning",
         None,
         values.boolean,
         "Whether to boot with `iommu=pt`. If not set, Instinct hosts do unless they have an `iommu=` of their own.",
     )
-    gpu_kernel_arguments: tuple[str, ...] = _wish(
+    gpu_kernel_arguments: tuple[str, ...] = wish(
         "host_tuning", [], kernel_values.arguments, "More boot arguments, such as `pci=realloc=off`."
     )
-    amdgpu_module_options: dict[str, str] = _wish(
+    amdgpu_module_options: dict[str, str] = wish(
         "host_tuning", {}, kernel_values.module_options, "Options for the amdgpu module, by name."
     )
-    gpu_sysctl: dict[str, str] = _wish(
+    gpu_sysctl: dict[str, str] = wish(
         "host_tuning", {}, kernel_values.sysctl, "Sysctl values by name, such as `kernel.numa_balancing: 0`."
     )
-    gpu_power_cap_watts: int | None = _wish(
+    gpu_power_cap_watts: int | None = wish(
         "host_tuning", None, kernel_values.watts, "A power cap for each card in use, set now and at every boot."
     )
-    gpu_kernel_hold: bool | None = _wish(
+    gpu_kernel_hold: bool | None = wish(
         "host_tuning",
         None,
         values.boolean,
         "True keeps apt from bringing new kernels, so that only `kernel_upgrade` does. False lifts any hold.",
     )
-    gpu_users: tuple[str, ...] = _wish(
+    gpu_users: tuple[str, ...] = wish(
         "host_tuning", [], values.list_of(values.user_name), "Local users to add to the render and video groups."
     )
-    gpu_memlock_limit: int | None = _wish(
+    gpu_memlock_limit: int | None = wish(
         "host_tuning", "unlimited", values.memory_limit, "Locked memory for Ollama and for the render group's logins."
     )
 
-    reboot_allowed: bool = _wish("reboot", False, values.boolean, "Whether the host may be rebooted.")
-    reboot_timeout: int = _wish("reboot", 900, values.whole_number(10, 7200), "Seconds that a reboot may take.")
-    gpu_kernel_version: str | None = _wish(
+    reboot_allowed: bool = wish("reboot", False, values.boolean, "Whether the host may be rebooted.")
+    reboot_timeout: int = wish("reboot", 900, values.whole_number(10, 7200), "Seconds that a reboot may take.")
+    gpu_kernel_version: str | None = wish(
         "reboot",
         None,
         kernel_values.kernel_release,
         "The kernel that `kernel_upgrade` tries, as `uname -r` prints it. If not set, the distribution's newest.",
     )
 
-    ollama_deployment: str = _wish("ollama", "systemd", values.one_of("systemd"), "How Ollama is run.")
-    ollama_version: str = _wish(
+    ollama_deployment: str = wish("ollama", "systemd", values.one_of("systemd"), "How Ollama is run.")
+    ollama_version: str = wish(
         "ollama", "auto", values.ollama_version, "A release such as `0.12.3`. `auto` keeps what runs, or picks one."
     )
-    ollama_backend: str = _wish(
+    ollama_backend: str = wish(
         "ollama",
         "auto",
         values.one_of("auto", "rocm", "vulkan", "cpu"),
         "`auto`, `rocm`, `vulkan` or `cpu`. Only `cpu` lets a host pass without a GPU.",
     )
-    ollama_download_url: str = _wish(
+    ollama_download_url: str = wish(
         "ollama",
         "https://github.com/ollama/ollama/releases/download",
         values.url,
         "Releases are fetched from `URL/vVERSION/FILE`. It may hold `user:password@`.",
     )
-    ollama_checksums: dict[str, str] = _wish(
+    ollama_checksums: dict[str, str] = wish(
         "ollama",
         {},
         values.checksums,
         "SHA-256 digests by `FILE` or `VERSION/FILE`. Without one, the release's own `sha256sum.txt` is used.",
     )
-    ollama_listen_address: str = _wish(
+    ollama_listen_address: str = wish(
         "ollama", "127.0.0.1", values.ip_address, "Where Ollama listens. Its API has no authentication."
     )
-    ollama_port: int = _wish("ollama", 11434, values.whole_number(1024, 65535), "The API's port.")
-    ollama_models_dir: str = _wish(
+    ollama_port: int = wish("ollama", 11434, values.whole_number(1024, 65535), "The API's port.")
+    ollama_models_dir: str = wish(
         "ollama",
         "/var/lib/ollama/models",
         values.data_folder,
         "The model store. Changing it moves and deletes nothing.",
     )
-    ollama_context_length: int = _wish(
+    ollama_context_length: int = wish(
         "ollama",
         8192,
         values.whole_number(256, 1 << 24),
         "Tokens of context. Always set, since Ollama's own choice can push a large model out of VRAM.",
     )
-    ollama_environment: dict[str, Any] = _wish(
+    ollama_environment: dict[str, Any] = wish(
         "ollama", {}, values.mapping, "Any other variables for the server, such as `HTTPS_PROXY`."
     )
     ollama_keep_alive: Any = _setting("How long a model stays loaded, such as `30m`. `-1` is for ever.")
@@ -184,21 +179,21 @@ class Wishes:
     ollama_origins: Any = _setting("Web origins that may call the API.")
     ollama_no_cloud: Any = _setting("Whether to switch off Ollama's cloud features.")
     ollama_debug: Any = _setting("`1` for debug logs, `2` for traces.")
-    gpu_wait_seconds: int = _wish(
+    gpu_wait_seconds: int = wish(
         "ollama", 180, values.whole_number(1, 3600), "How long the service waits for its cards before it fails."
     )
 
-    ollama_allow_spill: bool = _wish(
+    ollama_allow_spill: bool = wish(
         "verify", False, values.boolean, "Accept, with a warning, a user's model that is partly in system memory."
     )
-    verify_accept_unverified: bool = _wish(
+    verify_accept_unverified: bool = wish(
         "verify", False, values.boolean, "Pass when evidence is missing or in an unknown form. A CPU run still fails."
     )
-    verify_force: bool = _wish("verify", False, values.boolean, "Try every card even if this start has been proven.")
-    verify_timeout: int = _wish("verify", 300, values.whole_number(5, 3600), "Seconds that each step may take.")
+    verify_force: bool = wish("verify", False, values.boolean, "Try every card even if this start has been proven.")
+    verify_timeout: int = wish("verify", 300, values.whole_number(5, 3600), "Seconds that each step may take.")
 
 
-SPECS: dict[str, Mapping[str, Any]] = {wish.name: wish.metadata for wish in fields(Wishes)}
+SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fields(Wishes)}
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
