@@ -6,6 +6,41 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  ollama_models:
+    description: 'The host''s models: names, or maps with C(name) and more.'
+    type: raw
+    default: []
+  ollama_models_update:
+    description: Whether to ask each model's source for a newer one.
+    type: raw
+    default: false
+  ollama_models_prune:
+    description: Whether to delete every model that C(ollama_models) does not name.
+    type: raw
+    default: false
+  ollama_models_mount:
+    description: A mount point that must hold the store. One in C(/etc/fstab) is required without this.
+    type: raw
+  ollama_models_stall_seconds:
+    description: How long a transfer may stand still before a retry.
+    type: raw
+    default: 120
+  ollama_models_timeout:
+    description: Seconds that all transfers and conversions may take.
+    type: raw
+    default: 43200
+  ollama_huggingface_url:
+    description: The hub that C(huggingface) entries come from.
+    type: raw
+    default: https://huggingface.co
+  ollama_huggingface_token:
+    description: A token for that hub's gated and private repositories.
+    type: raw
+  verify_model:
+    description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
+      else the largest.
+    type: raw
+    default: auto
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.
@@ -140,10 +175,10 @@ options:
     type: raw
     default: /var/lib/ollama/models
   ollama_context_length:
-    description: Tokens of context. Always set, since Ollama's own choice can push a large model out of
-      VRAM.
+    description: Tokens of context, always set on the server. C(auto) is 8192, or 4096 or 2048 where the
+      models need it.
     type: raw
-    default: 8192
+    default: auto
   ollama_environment:
     description: Any other variables for the server, such as C(HTTPS_PROXY).
     type: raw

@@ -21,7 +21,9 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: C(download_login) from C(ollama_download_url), and the secret entries of the server's C(environment).
+  description:
+    - C(download_login) from C(ollama_download_url), and the secret entries of the server's C(environment).
+    - C(models), with the token and the logins for the models' sources.
   type: list
   elements: dict
 """
@@ -33,6 +35,7 @@ from ansible.plugins.lookup import LookupBase
 from ..module_utils.redact import is_secret, split_login
 from ..plugin_utils.environment import user_environment
 from ..plugin_utils.host_variables import wishes_of
+from ..plugin_utils.model_plan import model_secrets
 from ..plugin_utils.report import Report
 from ..plugin_utils.wishes import parse_wishes
 
@@ -47,5 +50,6 @@ class LookupModule(LookupBase):
             {
                 "download_login": split_login(wishes.ollama_download_url)[1],
                 "environment": {name: value for name, value in sorted(environment.items()) if is_secret(name, value)},
+                "models": model_secrets(wishes),
             }
         ]

@@ -7,6 +7,7 @@ from typing import Any
 from . import driver, grub, host, layout
 from .gpus import read_gpus
 from .listeners import read_listeners
+from .model_store import read_models
 from .records import read_record
 from .sysfs import Tree
 
@@ -34,7 +35,7 @@ def _ollama(tree: Tree) -> dict[str, Any]:
     }
 
 
-def read_facts(root: str = "/") -> dict[str, Any]:
+def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[str, Any]:
     with Tree(root) as tree:
         boot = grub.read_boot(tree)
         kernel = driver.kernels(tree, boot)
@@ -56,6 +57,7 @@ def read_facts(root: str = "/") -> dict[str, Any]:
             "device_nodes": host.device_nodes(tree),
             "listeners": read_listeners(tree.path("/proc")),
             "ollama": _ollama(tree),
+            "models": read_models(tree, models),
             "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},
             "warnings": tree.warnings,
         }

@@ -18,6 +18,22 @@ options:
     description: The file-system root to read, such as a captured tree.
     type: path
     default: /
+  models:
+    description: Where to look for models. The P(gfxfleet.rocm.model_places#lookup) lookup gives it.
+    type: dict
+    suboptions:
+      store:
+        description: The model store, whose disk is described.
+        type: str
+        required: true
+      names:
+        description: Models whose metadata is read if they are in the store.
+        type: list
+        elements: str
+      paths:
+        description: GGUF files and safetensors folders whose metadata is read.
+        type: list
+        elements: str
 """
 
 EXAMPLES = r"""
@@ -61,14 +77,17 @@ def detect(module: AnsibleModule) -> dict[str, Any]:
     root = module.params["root"]
     if not Path(root).is_dir():
         raise HostError(f"root {root!r} is not a folder on the host. Name the folder that holds sys/.")
-    facts = read_facts(root)
+    facts = read_facts(root, module.params["models"])
     for warning in facts["warnings"]:
         module.warn(warning)
     return {"changed": False, "ansible_facts": {"amd_gpu": facts}}
 
 
 def main() -> None:
-    finish(AnsibleModule({"root": {"type": "path", "default": "/"}}, supports_check_mode=True), detect)
+    words = {"type": "list", "elements": "str"}
+    models = {"store": {"type": "str", "required": True}, "names": words, "paths": words}
+    options = {"root": {"type": "path", "default": "/"}, "models": {"type": "dict", "options": models}}
+    finish(AnsibleModule(options, supports_check_mode=True), detect)
 
 
 if __name__ == "__main__":

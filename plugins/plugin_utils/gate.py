@@ -10,6 +10,7 @@ from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
 from .kernel_plan import check_trial, plan_kernel
+from .model_plan import plan_models
 from .ollama_plan import plan_ollama
 from .reboot_plan import plan_reboot
 from .report import PARTS, TRIAL, Problem, Report
@@ -98,6 +99,7 @@ def decide(
     will_reboot = wishes.reboot_allowed and not is_controller and not require_driver
     for_ollama = _driver_for_ollama(driver, next_driver(facts, amdgpu), will_reboot)
     ollama = plan_ollama(facts, wishes, choice.used, for_ollama, reports["ollama"])
+    models = plan_models(wishes, reports["ollama"])
     check_trial(facts, wishes, is_controller, reports[TRIAL])
     if trial_kernel and amdgpu["release"]:
         check_build(amdgpu["release"], trial_kernel, system, True, reports[TRIAL])
@@ -121,6 +123,7 @@ def decide(
         "reboot": reboot,
         "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,
+        "models": models,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,
         "warnings": warnings,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,6 +11,8 @@ from ..module_utils.listeners import contenders, describe
 from ..module_utils.redact import MASK, is_secret, split_login
 from .cards import Card
 from .environment import host_wide_override, server_environment, user_environment
+from .model_gate import check_store, fit_models
+from .model_needs import release_floor, study_models
 from .overrides import HOST_WIDE, take_overrides
 from .report import Report
 from .serving import Driver, Hardware, Serving, backend_reason, choose_serving
@@ -80,7 +83,9 @@ def plan_ollama(
     facts: dict[str, Any], wishes: Wishes, cards: list[Card], driver: Driver, report: Report
 ) -> dict[str, Any] | None:
     user = user_environment(wishes, report)
-    hardware = Hardware(cards, driver, take_overrides(user, cards, report))
+    models = study_models(facts, wishes)
+    hardware = Hardware(cards, driver, take_overrides(user, cards, report), release_floor(models))
+    check_store(facts, wishes, models, report)
     _check_neighbours(facts, wishes, report)
     configured = facts.get("ollama", {}).get("configured") or {}
     serving = choose_serving(hardware, wishes, configured, report)
@@ -89,7 +94,8 @@ def plan_ollama(
     release = dotted(serving.release)
     _check_room(facts, release, report)
     _warn(hardware, serving, wishes, report)
-    environment = server_environment(user, wishes, hardware, serving, report)
+    context = fit_models(models, facts, wishes, cards, serving.release, serving.backend, user, report)
+    environment = server_environment(user, replace(wishes, ollama_context_length=context), hardware, serving, report)
     secret = [name for name, value in environment.items() if is_secret(name, value)]
     per_card = {} if host_wide_override(hardware, serving) else serving.overrides
     packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan") + ["zstd"] * (serving.release in table.ZSTD_ARCHIVES)

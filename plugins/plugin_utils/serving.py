@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .cards import Card
+from .model_needs import Floor
 from .overrides import target_of
 from .report import Report, counted
 from .table import ollama as table
@@ -56,6 +57,8 @@ class Hardware:
     cards: list[Card]
     driver: Driver
     user_overrides: dict[str, str]
+    # The release that the inventory's models need.
+    floor: Floor | None = None
 
     def overrides(self) -> dict[str, str]:
         needed = {card.pci: override for card in self.cards if (override := table.chip(card.gfx).override)}
@@ -67,6 +70,8 @@ class Hardware:
         return {card.pci: target_of(overrides[card.pci]) if card.pci in overrides else card.gfx for card in self.cards}
 
     def obstacle(self, release: Version, backend: str) -> Obstacle | None:
+        if self.floor and release < self.floor.release:
+            return Obstacle("model-needs-release", str(self.floor))
         if backend == "rocm":
             return self._rocm_obstacle(release)
         if backend == "vulkan" and release not in table.VULKAN:
@@ -143,6 +148,8 @@ def _pick(hardware: Hardware, asked: Version | None, running: Version | None, ba
     else:
         release = hardware.newest(backend) or table.NEWEST
         reason = f"it is the newest in the table that serves {where}"
+        if hardware.floor and hardware.floor.release > (running or table.OLDEST):
+            reason += f", and {hardware.floor.model} needs {dotted(hardware.floor.release)} or later"
         later = [known for known in table.RELEASES if known > release]
         if later and (obstacle := hardware.obstacle(later[0], backend)):
             reason += f"; {dotted(later[0])} {obstacle.text}"
@@ -151,12 +158,27 @@ def _pick(hardware: Hardware, asked: Version | None, running: Version | None, ba
     return Serving(release, backend, reason, hardware.overrides() if backend == "rocm" else {})
 
 
+def _loads_models(hardware: Hardware, release: Version, wishes: Wishes, report: Report) -> bool:
+    if hardware.floor is None or release >= hardware.floor.release:
+        return True
+    lowest = max(hardware.floor.release, table.OLDEST)
+    message = f"Ollama {dotted(release)} {hardware.floor}."
+    if lowest > hardware.floor.release:
+        message += f" The lowest release that can load it and be deployed is {dotted(lowest)}."
+    by_name = lowest > table.NEWEST or wishes.ollama_backend == "cpu"
+    remedy = f"Use ollama_version: {dotted(lowest)}." if by_name else _working_choices(hardware, None, wishes)
+    report.refuse("model-needs-release", message, remedy)
+    return False
+
+
 def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any], report: Report) -> Serving | None:
     """`configured` is what the host is set up to run, if anything. None comes with a problem in the report."""
-    asked = _asked_release(wishes, report)
-    if asked is None and wishes.ollama_version != "auto":
-        return None
     running = version(configured["version"]) if configured else None
+    highest = version(wishes.ollama_version) or max(table.NEWEST, running or ())
+    loads_models = _loads_models(hardware, highest, wishes, report)
+    asked = _asked_release(wishes, report)
+    if not loads_models or (asked is None and wishes.ollama_version != "auto"):
+        return None
     kept = configured.get("backend") if wishes.ollama_backend == "auto" else None
     if kept == "cpu":
         message = "This host is set up to serve from the CPU, which passes only while the inventory asks for it."
@@ -176,6 +198,8 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
     release = asked or table.NEWEST
     obstacles = [obstacle for backend in backends if (obstacle := hardware.obstacle(release, backend))]
     message = f"Ollama {dotted(release)} {' and '.join(each.text for each in obstacles)}; it would run on the CPU."
+    if not asked and hardware.floor and (before := replace(hardware, floor=None).newest(backends[0])):
+        message = f"Ollama {dotted(before)} {hardware.floor}. {message}"
     if kept:
         message += f" This host serves on {_NAMES[kept]}, and `auto` never changes that."
     report.refuse(obstacles[0].id, message, _working_choices(hardware, asked, wishes))

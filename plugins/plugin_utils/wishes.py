@@ -10,7 +10,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ..module_utils.apt import LOCK_SECONDS
-from . import kernel_values, values
+from . import kernel_values, model_values, values
+from .model_wishes import ModelWishes
 from .report import Report
 from .table import amd
 from .table.ollama import VARIABLES
@@ -24,7 +25,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Wishes(ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -158,11 +159,11 @@ class Wishes:
         values.data_folder,
         "The model store. Changing it moves and deletes nothing.",
     )
-    ollama_context_length: int = wish(
+    ollama_context_length: int | None = wish(
         "ollama",
-        8192,
-        values.whole_number(256, 1 << 24),
-        "Tokens of context. Always set, since Ollama's own choice can push a large model out of VRAM.",
+        "auto",
+        model_values.context_length,
+        "Tokens of context, always set on the server. `auto` is 8192, or 4096 or 2048 where the models need it.",
     )
     ollama_environment: dict[str, Any] = wish(
         "ollama", {}, values.mapping, "Any other variables for the server, such as `HTTPS_PROXY`."
@@ -196,11 +197,11 @@ class Wishes:
 SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fields(Wishes)}
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
+_OUR_OTHER_VARIABLES |= {"ollama_models_result"}
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",
-    "ollama_models": "`ollama pull` on the host: this release does not manage models",
     "hsa_override_gfx_version": "HSA_OVERRIDE_GFX_VERSION in ollama_environment",
 }
 

@@ -38,10 +38,10 @@ argument_specs:
         type: raw
         default: /var/lib/ollama/models
       ollama_context_length:
-        description: Tokens of context. Always set, since Ollama's own choice can push a large model out
-          of VRAM.
+        description: Tokens of context, always set on the server. C(auto) is 8192, or 4096 or 2048 where
+          the models need it.
         type: raw
-        default: 8192
+        default: auto
       ollama_environment:
         description: Any other variables for the server, such as C(HTTPS_PROXY).
         type: raw

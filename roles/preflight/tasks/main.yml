@@ -1,6 +1,7 @@
 ---
 - name: Detect the cards and the host
   gfxfleet.rocm.gfx_facts:
+    models: "{{ lookup('gfxfleet.rocm.model_places') }}"
 
 - name: Decide what the host gets
   gfxfleet.rocm.gfx_gate:

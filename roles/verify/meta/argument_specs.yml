@@ -4,6 +4,11 @@ argument_specs:
   main:
     short_description: Prove that the tokens come from the GPU
     options:
+      verify_model:
+        description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
+          else the largest.
+        type: raw
+        default: auto
       ollama_allow_spill:
         description: Accept, with a warning, a user's model that is partly in system memory.
         type: raw

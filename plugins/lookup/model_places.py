@@ -1,0 +1,42 @@
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: model_places
+short_description: Where gfx_facts should look for the inventory's models
+version_added: 1.0.0
+description:
+  - Reads C(ollama_models) and C(ollama_models_dir). What is wrong with them is left for the gate to report.
+author: The gfxfleet.rocm maintainers
+"""
+
+EXAMPLES = r"""
+- name: Detect the cards and the models
+  gfxfleet.rocm.gfx_facts:
+    models: "{{ lookup('gfxfleet.rocm.model_places') }}"
+"""
+
+RETURN = r"""
+_value:
+  description: The C(store), the C(names) of the models, and the C(paths) of their sources on the host.
+  type: list
+  elements: dict
+"""
+
+from typing import Any
+
+from ansible.plugins.lookup import LookupBase
+
+from ..plugin_utils.host_variables import wishes_of
+from ..plugin_utils.report import Report
+from ..plugin_utils.wishes import parse_wishes
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
+        wishes = parse_wishes(wishes_of(variables or {}, self._templar), Report())
+        specs = wishes.ollama_models
+        paths = [spec.host_path for spec in specs if spec.host_path]
+        return [{"store": wishes.ollama_models_dir, "names": [spec.name for spec in specs], "paths": paths}]

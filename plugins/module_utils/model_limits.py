@@ -1,0 +1,25 @@
+"""Limits that both the gate and the host enforce."""
+
+from __future__ import annotations
+
+from .model_spec import ModelSpec
+
+DISK_RESERVE_BYTES = 1 << 30
+# Second-hand: ollama/ollama#14969 removes both, and copies of the release notes give this number.
+CONVERSION_ENDS = (0, 34, 1)
+
+
+def gib(size: float) -> str:
+    return f"{size / 2**30:,.1f} GiB" if size >= 1 << 30 else f"{size / 2**20:,.0f} MiB"
+
+
+def conversion_refusal(spec: ModelSpec, release: tuple[int, ...]) -> tuple[str, str] | None:
+    """The cause and the fix, if the release cannot make this model."""
+    if release < CONVERSION_ENDS or not (spec.safetensors or spec.huggingface or spec.quantize):
+        return None
+    return (
+        f"Ollama {'.'.join(map(str, release))} cannot make {spec.name}: from 0.34.1 it neither converts safetensors "
+        "to GGUF nor quantises.",
+        "Convert with llama.cpp's convert_hf_to_gguf.py, quantise with the release's lib/ollama/llama-quantize, and "
+        "name the result in `gguf`. Or make it on a host with 0.32.15 or earlier, and pull it from a registry.",
+    )

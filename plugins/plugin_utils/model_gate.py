@@ -1,0 +1,149 @@
+"""Checks the wanted models against the planned release, the cards and the disk, and chooses the context."""
+
+from __future__ import annotations
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..module_utils.model_limits import DISK_RESERVE_BYTES, conversion_refusal, gib
+from .cards import Card, describe
+from .model_fit import Room
+from .model_needs import Need
+from .report import Report
+from .table import ollama as table
+from .versions import Version, dotted
+from .wishes import Wishes
+
+# What `auto` tries, in order.
+AUTO_CONTEXTS = (8192, 4096, 2048)
+_AUTOMATIC_FLASH_ATTENTION = (0, 30, 0)
+_SPILL = "set ollama_allow_spill: true to run part of it on the CPU."
+
+
+def check_store(facts: dict[str, Any], wishes: Wishes, needs: list[Need], report: Report) -> None:
+    disk, store = facts["models"]["disk"], wishes.ollama_models_dir
+    if not disk or disk["path"] != store or not disk["mounts"]:
+        return
+    mount, asked = disk["mounts"][-1], wishes.ollama_models_mount
+    if missing := disk["unmounted"] or ([asked] if asked and asked not in disk["mounts"] else []):
+        message = f"The model store {store} is not on a disk mounted at {missing[0]}, so its models would fill {mount}."
+        report.refuse("model-disk-not-mounted", message, f"Run `mount {missing[0]}`, or correct ollama_models_dir.")
+        return
+    if mount == "/" and not asked and PurePosixPath(store).parts[1] in ("mnt", "media"):
+        report.warn(f"{store} is on the root disk. If a disk belongs there, mount it and set ollama_models_mount.")
+    wanted = sum(need.new_bytes for need in needs) - disk["partial_bytes"]
+    # The role removes models before it fetches any, and looks at the disk again.
+    frees_space = wishes.ollama_models_prune or any(
+        spec.state == "absent" and spec.key in facts["models"]["stored"] for spec in wishes.ollama_models
+    )
+    free = disk["free_bytes"]
+    if wanted > 0 and free is not None and wanted + DISK_RESERVE_BYTES > free and not frees_space:
+        names = ", ".join(need.spec.name for need in needs if need.new_bytes)
+        message = f"{mount} has {gib(free)} free, too little for the {gib(wanted)} of {names} in {store}."
+        remedy = f"Free {gib(wanted + DISK_RESERVE_BYTES - free)} there, or set ollama_models_dir to a larger disk."
+        report.refuse("model-disk-full", message, remedy)
+
+
+def _check_source(need: Need, facts: dict[str, Any], release: Version, report: Report) -> None:
+    spec = need.spec
+    source = facts["models"]["sources"].get(spec.host_path)
+    if not need.is_stored and (refusal := conversion_refusal(spec, release)):
+        report.refuse("model-conversion", *refusal)
+    elif source and not source["exists"] and not need.is_stored:
+        message = f"{spec.host_path}, the source of {spec.name}, is not on the host."
+        report.refuse("model-source", message, "Copy it there first, or give a URL in `gguf`, or use `huggingface`.")
+    elif source and source["exists"] and not source["shape"]:
+        kind = "folder with config.json and .safetensors files" if spec.safetensors else "GGUF file"
+        report.refuse("model-source", f"{spec.host_path} is no {kind}.", f"Correct the source of {spec.name}.")
+    elif not need.shape and not spec.base:
+        unknown = "size" if need.floor else "size, or the release that it needs"
+        report.warn(f"Nothing is known yet of {spec.name}'s {unknown}. The proof decides.")
+
+
+def room_of(cards: list[Card], release: Version, settings: dict[str, str]) -> Room | None:
+    """None where the cards' memory is not known. An integrated GPU borrows the system's."""
+    if not cards or any(card.integrated or not card.vram_bytes for card in cards):
+        return None
+    return Room(
+        tuple(card.vram_bytes or 0 for card in cards),
+        max(1, int(settings.get("OLLAMA_NUM_PARALLEL", 1))),
+        bool(int(settings.get("OLLAMA_FLASH_ATTENTION", release >= _AUTOMATIC_FLASH_ATTENTION))),
+        settings.get("OLLAMA_KV_CACHE_TYPE", "f16"),
+        int(settings.get("OLLAMA_GPU_OVERHEAD", 0)),
+    )
+
+
+def _auto_context(needs: list[Need], room: Room) -> int:
+    shapes = [need.shape for need in needs if need.shape and "num_ctx" not in need.parameters]
+    # A model that no context can save should not cost the others theirs.
+    shapes = [shape for shape in shapes if room.fits(shape, AUTO_CONTEXTS[-1])]
+    return next(context for context in AUTO_CONTEXTS if all(room.fits(shape, context) for shape in shapes))
+
+
+def _check_fit(need: Need, room: Room, cards: str, planned: int, wishes: Wishes, report: Report) -> None:
+    shape, name, context = need.shape, need.spec.name, need.parameters.get("num_ctx", planned)
+    if shape is None:
+        return
+    if 0 <= need.parameters.get("num_gpu", -1) < shape.layers and not wishes.ollama_allow_spill:
+        message = f"num_gpu leaves some of the {shape.layers} layers of {name} on the CPU."
+        report.refuse("model-spills", message, f"Remove num_gpu, or {_SPILL}")
+    if room.fits(shape, context):
+        return
+    if largest := room.largest_context(shape):
+        slots = f" for each of {room.parallel} requests" * (room.parallel > 1)
+        message = (
+            f"{name} does not fit {cards} at {context:,} tokens of context{slots}: {gib(shape.weight_bytes)} of weights"
+            f" and {gib(room.cache_bytes(shape, context))} of KV cache, with {gib(room.usable_bytes(shape, context))}"
+            f" left after working buffers. The largest context that fits is {largest:,}."
+        )
+        setting = "its num_ctx" if "num_ctx" in need.parameters else "ollama_context_length"
+        id, remedy = "context-too-long", f"Set {setting} to {largest} or less, or {_SPILL}"
+    else:
+        message = f"{name} does not fit {cards} at any context: its weights alone are {gib(shape.weight_bytes)}."
+        id, remedy = "model-too-large", f"Choose a smaller model or quantisation, add a card, or {_SPILL}"
+    if wishes.ollama_allow_spill:
+        report.warn(f"{message} Part of it will run on the CPU, as ollama_allow_spill allows.")
+    elif largest and shape.cache_is_upper_bound:
+        report.warn(f"{message} This kind of model keeps a smaller cache than that, so the proof decides.")
+    else:
+        report.refuse(id, message, remedy)
+
+
+def _state_vulkan_costs(needs: list[Need], cards: list[Card], release: Version, report: Report) -> None:
+    if needs and any(card.gfx == "gfx906" for card in cards):
+        report.warn(
+            f"Ollama {dotted(release)} serves gfx906 on Vulkan. Users report slower prompts than on ROCm, and a far "
+            "slower answer with parallel requests or a q4_0 KV cache. With VBIOS "
+            f"{table.HALF_VRAM_VBIOS} it is said to reach only 16 of 32 GB. See docs/which-ollama.md."
+        )
+
+
+def fit_models(
+    needs: list[Need],
+    facts: dict[str, Any],
+    wishes: Wishes,
+    cards: list[Card],
+    release: Version,
+    backend: str,
+    settings: dict[str, str],
+    report: Report,
+) -> int:
+    """Returns the server's context. `settings` are the user's variables for the server."""
+    for need in needs:
+        _check_source(need, facts, release, report)
+    if backend == "vulkan":
+        _state_vulkan_costs(needs, cards, release, report)
+    room = room_of(cards, release, settings) if backend != "cpu" else None
+    if room is None:
+        if needs and backend != "cpu":
+            report.warn("The cards' memory is shared or not known yet, so the models' fit is left to the proof.")
+        return wishes.ollama_context_length or AUTO_CONTEXTS[0]
+    context = wishes.ollama_context_length or _auto_context(needs, room)
+    if not wishes.ollama_context_length and context < AUTO_CONTEXTS[0]:
+        report.warn(f"The context is {context:,} tokens, since the models do not fit at {context * 2:,}.")
+    # A base that only serves to derive a model with a context of its own is never loaded at the server's.
+    bases = {need.spec.base for need in needs if "num_ctx" in need.parameters}
+    for need in needs:
+        if need.spec.name not in bases or need.spec.keep_loaded:
+            _check_fit(need, room, describe(cards), context, wishes, report)
+    return context

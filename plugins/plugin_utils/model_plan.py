@@ -1,0 +1,63 @@
+"""The plan's `models` part, and the secrets that it leaves out."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from ..module_utils.model_names import key_of
+from ..module_utils.model_spec import ModelSpec
+from ..module_utils.redact import split_login
+from .model_wishes import ModelWishes
+from .report import Report, either
+
+_BLANK = asdict(ModelSpec(""))
+
+
+def entry_of(spec: ModelSpec) -> dict[str, Any]:
+    """As a user would write it, without the login of its URL."""
+    entry = {"from" if key == "base" else key: value for key, value in asdict(spec).items() if value != _BLANK[key]}
+    return entry | ({"gguf": split_login(spec.gguf)[0]} if spec.gguf and not spec.host_path else {})
+
+
+def logins_of(specs: tuple[ModelSpec, ...]) -> dict[str, str]:
+    return {
+        spec.key: login for spec in specs if spec.gguf and not spec.host_path and (login := split_login(spec.gguf)[1])
+    }
+
+
+def model_secrets(wishes: ModelWishes) -> dict[str, Any]:
+    return {
+        "huggingface_token": wishes.ollama_huggingface_token,
+        "huggingface_login": split_login(wishes.ollama_huggingface_url)[1],
+        "logins": logins_of(wishes.ollama_models),
+    }
+
+
+def _to_prove(wishes: ModelWishes, report: Report) -> list[str]:
+    """The proof takes the largest of these."""
+    present = [spec for spec in wishes.ollama_models if spec.state == "present"]
+    if wishes.verify_model == "none":
+        return []
+    if wishes.verify_model != "auto":
+        if present and wishes.ollama_models_prune and key_of(wishes.verify_model) not in [s.key for s in present]:
+            message = f"verify_model is {wishes.verify_model}, which ollama_models_prune would delete."
+            report.refuse("bad-value", message, f"Add it to ollama_models, or use {either([s.name for s in present])}.")
+        return [wishes.verify_model]
+    bases = {key_of(spec.base) for spec in present if spec.base}
+    return [s.name for s in present if s.keep_loaded] or [s.name for s in present if s.key not in bases]
+
+
+def plan_models(wishes: ModelWishes, report: Report) -> dict[str, Any]:
+    if wishes.ollama_models_prune and not wishes.ollama_models:
+        message = "ollama_models_prune with no ollama_models would delete every model."
+        report.refuse("bad-value", message, "List the models to keep. To delete one, list it with `state: absent`.")
+    return {
+        "entries": [entry_of(spec) for spec in wishes.ollama_models],
+        "update": wishes.ollama_models_update,
+        "prune": wishes.ollama_models_prune,
+        "stall_seconds": wishes.ollama_models_stall_seconds,
+        "timeout": wishes.ollama_models_timeout,
+        "huggingface_url": split_login(wishes.ollama_huggingface_url)[0],
+        "prove": _to_prove(wishes, report),
+    }
