@@ -52,6 +52,11 @@
             name: gfxfleet.rocm.ollama
           tags: [ollama]
 
+        - name: Set up the models
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.ollama_models
+          tags: [ollama_models]
+
         - name: Prove it
           ansible.builtin.import_role:
             name: gfxfleet.rocm.verify

@@ -21,6 +21,7 @@ ROLES = {
     "host_tuning": ("Set up the kernel's settings and access to the cards", "Remove the role's drop-in files"),
     "reboot": ("Reboot the host if it needs it and may", "Remove the record of the last reboot"),
     "ollama": ("Run Ollama under systemd on the planned cards", "Remove Ollama and keep the models"),
+    "ollama_models": ("Bring Ollama's models to the inventory", "Remove the role's own files and keep the models"),
     "verify": ("Prove that the tokens come from the GPU", "Remove the record of the last proof"),
 }
 

@@ -62,8 +62,8 @@ class Start:
     loads: list[Load] = field(default_factory=list)
     trouble: list[str] = field(default_factory=list)
 
-    def last_load(self, sha256: str) -> Load | None:
-        return next((load for load in reversed(self.loads) if load.sha256 == sha256), None)
+    def last_load(self, sha256: str, earlier_loads: int = 0) -> Load | None:
+        return next((load for load in reversed(self.loads[earlier_loads:]) if load.sha256 == sha256), None)
 
 
 def place_of(device: str) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,12 +14,14 @@ from . import ollama_log, probe_model, systemd
 from .commands import run
 from .errors import HostError
 from .gpus import memory_in_use
-from .ollama_api import Api
+from .model_names import key_of
+from .ollama_api import Api, weight_blobs
 from .sysfs import Tree
 from .verdicts import Observation
 
 JOURNAL_LAG_SECONDS = 5
 UNLOAD_SECONDS = 30
+TRIAL_KEEP_ALIVE_SECONDS = 120
 
 
 def _wait_until(condition: Callable[[], object], seconds: float) -> bool:
@@ -57,9 +58,11 @@ class Server:
         known = {address: count for address, count in counts.items() if count is not None}
         return known if len(known) == len(counts) else None
 
-    def _finished_load(self, sha256: str) -> ollama_log.Load | None:
+    def _finished_load(self, sha256: str, earlier_loads: int = 0) -> ollama_log.Load | None:
         deadline = time.monotonic() + JOURNAL_LAG_SECONDS
-        while not ((load := self.log().last_load(sha256)) and load.finished) and time.monotonic() < deadline:
+        while not ((load := self.log().last_load(sha256, earlier_loads)) and load.finished):
+            if time.monotonic() > deadline:
+                break
             time.sleep(0.1)
         return load
 
@@ -86,18 +89,38 @@ class Server:
         finally:
             with contextlib.suppress(HostError):
                 self.remove_probe()
-        rise = None
-        if before is not None and during is not None:
-            # Another model that leaves the card meanwhile hides the rise, but not the fall at unload.
-            after = self._memory() or before
-            rise = sum(max(0, during[card] - min(before[card], after[card])) for card in during)
-        return Observation(subject, load, listing, rise, probe_model.EMBEDDING_BYTES), str(answer.get("response", ""))
+        seen = Observation(subject, load, listing, self._rise(before, during), probe_model.EMBEDDING_BYTES)
+        return seen, str(answer.get("response", ""))
+
+    def _rise(self, before: dict[str, int] | None, during: dict[str, int] | None) -> int | None:
+        """Called after the unload. Another model that leaves the card meanwhile hides the rise, but not the fall."""
+        if before is None or during is None:
+            return None
+        after = self._memory() or before
+        return sum(max(0, during[card] - min(before[card], after[card])) for card in during)
+
+    def try_model(self, name: str, use: Callable[[], None]) -> Observation:
+        """Loads a user's model on an idle server, calls `use`, and unloads it."""
+        shown, earlier_loads, before = self.api.show(name), len(self.log().loads), self._memory()
+
+        def listing() -> dict[str, Any] | None:
+            return next((model for model in self.api.loaded() if key_of(model["name"]) == key_of(name)), None)
+
+        try:
+            self.api.load(name, keep_alive=TRIAL_KEEP_ALIVE_SECONDS)
+            during, listed = self._memory(), listing()
+            load = self._finished_load(next(iter(weight_blobs(shown)), ""), earlier_loads)
+            use()
+        finally:
+            with contextlib.suppress(HostError):
+                self.api.unload(name)
+                _wait_until(lambda: not listing(), UNLOAD_SECONDS)
+        return Observation(name, load, listed, self._rise(before, during), _embedding_bytes(shown.get("tensors") or []))
 
     def observe(self, listing: dict[str, Any], start: ollama_log.Start) -> Observation:
         """Looks at a model that a user has loaded, without sending it anything."""
-        shown = self.api.call("POST", "/api/show", {"model": listing["name"]})
-        blobs = re.findall(r"^FROM .*sha256[-:]([0-9a-f]{64})", shown.get("modelfile", ""), re.MULTILINE)
-        load = next(filter(None, map(start.last_load, blobs)), None)
+        shown = self.api.show(listing["name"])
+        load = next(filter(None, map(start.last_load, weight_blobs(shown))), None)
         memory = self._memory()
         in_use = None if memory is None else sum(memory.values())
         return Observation(listing["name"], load, listing, in_use, _embedding_bytes(shown.get("tensors") or []))

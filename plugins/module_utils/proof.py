@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -10,23 +11,33 @@ from . import layout, probe_model, systemd
 from .errors import HostError
 from .gpus import read_gpus
 from .listeners import contenders, describe, read_listeners
-from .ollama_api import Api
+from .model_names import key_of
+from .model_speed import Speeds, tokens_per_second
+from .model_sync import is_kept_loaded
+from .ollama_api import Api, Refused, Silent, is_embedder, weight_blobs
 from .probing import Server, is_probe, single_card_server
 from .records import read_record, write_record
 from .sysfs import Tree
-from .verdicts import UNVERIFIED, Finding, judge_answer, judge_load, judge_start, worst
+from .verdicts import UNVERIFIED, Finding, Observation, judge_answer, judge_load, judge_start, worst
 
 PASSED = {"rocm": "gpu", "vulkan": "gpu", "cpu": "cpu-as-planned"}
 
 
+def _gist(model: dict[str, Any] | None) -> tuple[str, bool] | None:
+    """The rate itself is never the same twice, and is no news."""
+    return (model["digest"], model["slower"]) if model else None
+
+
 @dataclass
 class Proof:
-    """`plan` is the plan's `ollama` part."""
+    """`plan` is the plan's `ollama` part. The largest of `models` is loaded and timed."""
 
     plan: dict[str, Any]
     timeout: float
     allow_spill: bool = False
     force: bool = False
+    models: list[str] = field(default_factory=list)
+    model: dict[str, Any] | None = None
     findings: list[Finding] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
@@ -45,6 +56,7 @@ class Proof:
             if server := self._find_service():
                 self.full = self.force or not self._agrees_with(last, PASSED[self.plan["backend"]])
                 self._examine(server)
+                self._examine_model(server, None if self.full else last.get("model"))
         except HostError as error:
             self.findings.append(Finding("error", str(error)))
         fault = worst(self.findings)
@@ -55,8 +67,10 @@ class Proof:
             "findings": [asdict(finding) for finding in self.findings],
             "evidence": self.evidence,
             "needs_restart": self.needs_restart,
+            "model": self.model,
         }
-        if changed := not self._agrees_with(last, verdict):
+        changed = not self._agrees_with(last, verdict) or _gist(self.model) != _gist(last.get("model"))
+        if changed or self.model != last.get("model"):
             write_record(layout.PROOF_RECORD, result)
         return {**result, "depth": "full" if self.full else "live", "changed": changed}
 
@@ -138,9 +152,62 @@ class Proof:
             seen = service.observe(listing, start)
             if not any(model["name"] == listing["name"] for model in service.api.loaded()):
                 continue
-            self.evidence += seen.load.lines if seen.load else []
-            for finding in judge_load(seen, self.plan["backend"]):
-                if self.allow_spill and finding.verdict == "partial":
-                    self.warnings.append(finding.message)
-                else:
-                    self.findings.append(finding)
+            self._judge_users_model(seen)
+
+    def _judge_users_model(self, seen: Observation) -> None:
+        self.evidence += seen.load.lines if seen.load else []
+        for finding in judge_load(seen, self.plan["backend"]) if self.plan["backend"] != "cpu" else ():
+            if self.allow_spill and finding.verdict == "partial":
+                self.warnings.append(finding.message)
+            else:
+                self.findings.append(finding)
+
+    def _examine_model(self, service: Server, proven: dict[str, Any] | None) -> None:
+        """`proven` is the last result, if it was for this start of the service."""
+        if not self.models or any(finding.verdict != UNVERIFIED for finding in self.findings):
+            return
+        wanted = set(map(key_of, self.models))
+        # A cloud model computes nothing here.
+        stored = [each for each in service.api.stored() if key_of(each["name"]) in wanted and "remote_host" not in each]
+        if not stored:
+            self.warnings.append(f"{', '.join(self.models)} is not in the store, so only the probe was tried.")
+            return
+        chosen = max(stored, key=lambda model: (model["size"], model["name"]))
+        if proven and proven["digest"] == chosen["digest"]:
+            self.model = proven
+            return
+        try:
+            self._time_model(service, chosen)
+        except Refused as error:
+            remedy = "If this release is too old for it, raise ollama_version: a new download would not help."
+            self.findings.append(Finding("model-failed", f"{chosen['name']} did not run. {error} {remedy}"))
+        except Silent:
+            message = f"{chosen['name']} did not answer within {self.timeout:g} s. Raise verify_timeout."
+            self.findings.append(Finding("model-failed", message))
+
+    def _time_model(self, service: Server, chosen: dict[str, Any]) -> None:
+        api, name, speeds = service.api, chosen["name"], Speeds(layout.SPEED_RECORD)
+        shown = api.show(name)
+        weights = next(iter(weight_blobs(shown)), chosen["digest"])
+        speed: dict[str, Any] = {}
+
+        def measure(**options: int) -> None:
+            can_answer = not is_embedder(shown)
+            speed.update(speeds.measure(weights, lambda: tokens_per_second(api, name, options) if can_answer else None))
+
+        loaded = [model for model in api.loaded() if not is_probe(model)]
+        if not loaded:
+            self._judge_users_model(service.try_model(name, measure))
+        elif kept := next(
+            (each for each in loaded if each["digest"] == chosen["digest"] and is_kept_loaded(each)), None
+        ):
+            # `_observe` has judged it. Another context would reload it, and its users may keep us waiting.
+            with contextlib.suppress(Silent):
+                measure(**({"num_ctx": kept["context_length"]} if kept.get("context_length") else {}))
+        if not speed:
+            self.warnings.append(f"{name} was not timed, since the service is in use. A later run does that.")
+        elif all(finding.verdict == UNVERIFIED for finding in self.findings):
+            self.model = {"name": name, "digest": chosen["digest"], **speed}
+            speeds.keep(
+                weights, speed, {"name": name, "version": self.plan["version"], "backend": self.plan["backend"]}
+            )

@@ -13,6 +13,7 @@ _VERDICTS = {
     "partial": "FAILED: the model ran partly on the CPU",
     "not-in-vram": "FAILED: the kernel does not see the model in VRAM",
     "wrong-answer": "FAILED: wrong answer",
+    "model-failed": "FAILED: the model does not run",
     "wrong-cards": "FAILED: Ollama does not use the planned cards",
     "wrong-server": "FAILED: not the planned server",
     "error": "FAILED: the proof could not run",
@@ -26,8 +27,16 @@ _REMEDIES = {
 }
 
 
-def host_line(plan: dict[str, Any], verdict: str) -> str:
-    return " | ".join([plan["summary"], _VERDICTS[verdict], *plan.get("notes", [])])
+def speed_of(model: dict[str, Any]) -> str:
+    if not model["tokens_per_second"]:
+        return f"{model['name']} loads"
+    speed = f"{model['name']} {model['tokens_per_second']:.1f} tokens/s"
+    return f"SLOWER: {speed}, down from {model['last_good_tokens_per_second']:.1f}" if model["slower"] else speed
+
+
+def host_line(plan: dict[str, Any], verdict: str, model: dict[str, Any] | None = None) -> str:
+    speed = [speed_of(model)] if model else []
+    return " | ".join([plan["summary"], _VERDICTS[verdict], *speed, *plan.get("notes", [])])
 
 
 def explain(result: dict[str, Any]) -> str:

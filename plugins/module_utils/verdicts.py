@@ -9,7 +9,10 @@ from .ollama_log import Load, Start, place_of
 
 UNVERIFIED = "unverified"
 # Worst first. A fault that was seen outranks evidence that is missing.
-FAILURES = ("wrong-server", "cpu", "wrong-cards", "partial", "not-in-vram", "wrong-answer", "error", UNVERIFIED)
+FAILURES = (
+    *("wrong-server", "cpu", "wrong-cards", "partial", "not-in-vram", "wrong-answer", "model-failed", "error"),
+    UNVERIFIED,
+)
 
 # Sizes are logged rounded, to 0.01 MiB or to 0.1 of their unit.
 _ROUNDING = 0.1

@@ -12,6 +12,7 @@ description:
   - Generates tokens with a built-in model on every planned card. The answer, this start's log, the runner's
     own lines and the kernel's VRAM count must all agree. C(/api/ps) alone is never taken as proof.
   - If this start of the service has been proven before, only the live service is checked.
+  - The plan's model is then loaded, required to be in VRAM and timed, once for each start and version of it.
   - A model that a user has loaded is looked at and never disturbed.
   - The task is C(changed) when it records a new result in C(/var/lib/gfxfleet/proof.json).
   - In check mode nothing is generated, and the verdict is V(not-run).
@@ -53,15 +54,22 @@ evidence:
   returned: unless in check mode
   type: list
   elements: str
+model:
+  description:
+    - The user's model, with C(name), C(digest), C(tokens_per_second), C(last_good_tokens_per_second) and C(slower).
+    - Null if none was tried.
+  returned: unless in check mode
+  type: dict
 """
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import layout
 from ..module_utils.proof import PASSED, Proof
 from ..module_utils.running import finish, plan_part
-from ..module_utils.summary import explain, host_line
+from ..module_utils.summary import explain, host_line, speed_of
 from ..module_utils.verdicts import UNVERIFIED
 
 
@@ -70,9 +78,15 @@ def prove(module: AnsibleModule) -> dict[str, Any]:
     if module.check_mode:
         return {"changed": False, "verdict": "not-run", "summary": host_line(plan, "not-run")}
     wishes = plan["verify"]
-    proof = Proof(plan["ollama"], wishes["timeout"], wishes["allow_spill"], wishes["force"])
+    models = (plan.get("models") or {}).get("prove", [])
+    proof = Proof(plan["ollama"], wishes["timeout"], wishes["allow_spill"], wishes["force"], models)
     result = proof.run()
-    result["summary"] = host_line(plan, result["verdict"])
+    result["summary"] = host_line(plan, result["verdict"], proof.model)
+    if proof.model and proof.model["slower"]:
+        module.warn(
+            f"{speed_of(proof.model)}. Check the cards' cooling and power, and what has changed since. "
+            f"To accept the new speed, delete {layout.SPEED_RECORD} and set verify_force."
+        )
     for warning in proof.warnings:
         module.warn(warning)
     if result["verdict"] == UNVERIFIED and wishes["accept_unverified"]:

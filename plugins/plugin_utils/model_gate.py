@@ -32,10 +32,8 @@ def check_store(facts: dict[str, Any], wishes: Wishes, needs: list[Need], report
     if mount == "/" and not asked and PurePosixPath(store).parts[1] in ("mnt", "media"):
         report.warn(f"{store} is on the root disk. If a disk belongs there, mount it and set ollama_models_mount.")
     wanted = sum(need.new_bytes for need in needs) - disk["partial_bytes"]
-    # The role removes models before it fetches any, and looks at the disk again.
-    frees_space = wishes.ollama_models_prune or any(
-        spec.state == "absent" and spec.key in facts["models"]["stored"] for spec in wishes.ollama_models
-    )
+    # The role removes such a model before it fetches any, and looks at the disk again.
+    frees_space = any(spec.state == "absent" and spec.key in facts["models"]["stored"] for spec in wishes.ollama_models)
     free = disk["free_bytes"]
     if wanted > 0 and free is not None and wanted + DISK_RESERVE_BYTES > free and not frees_space:
         names = ", ".join(need.spec.name for need in needs if need.new_bytes)

@@ -53,10 +53,11 @@ def _need(spec: ModelSpec, base: Need | None, found: dict[str, Any]) -> Need:
     source = base.shape if base else listed.shape if listed else _shape(found["sources"].get(spec.host_path))
     new_bytes = source.weight_bytes if source and not base else 0
     if source and spec.safetensors:
-        new_bytes *= 2
+        # The upload, the converted file and Ollama's copy of it are all there at once.
+        new_bytes *= 3
     if source and spec.quantize:
         source = replace(source, weight_bytes=int(source.weight_bytes * _BITS[spec.quantize] / 16))
-        new_bytes += source.weight_bytes
+        new_bytes += 0 if spec.safetensors else 2 * source.weight_bytes
     own = _shape(stored)
     # A file or a base may have changed since the model was made from it.
     shape = (source or own) if (base or spec.gguf) and not spec.quantize else (own or source)

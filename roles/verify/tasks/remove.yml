@@ -1,5 +1,6 @@
 ---
-- name: Remove the record of the last proof
+- name: Remove the records of the last proof and of speeds
   gfxfleet.rocm.host_files:
     files:
       - {path: /var/lib/gfxfleet/proof.json, state: absent}
+      - {path: /var/lib/gfxfleet/speed.json, state: absent}

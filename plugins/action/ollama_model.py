@@ -1,0 +1,87 @@
+"""Cleans ollama_model's input, and follows its work on the host through dropped connections."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils.redact import split_login
+from ..plugin_utils import model_values, values
+from ..plugin_utils.model_plan import entry_of, logins_of
+
+RECONNECT_SECONDS, FIRST_CONTACT_SECONDS, PAUSE_SECONDS = 900, 10, 2
+FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 2, 30
+_ONE_MODEL = model_values.ENTRY_KEYS.keys() - {"update"}
+
+
+def _parsed(option: str, parse: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return parse(value)
+    except values.BadValue as bad:
+        raise AnsibleActionFail(f"{option} {bad}. {bad.remedy}") from None
+
+
+def clean_arguments(given: Mapping[str, Any]) -> dict[str, Any]:
+    """With every model in `models`, and every login in `secrets`."""
+    one = {key: given[key] for key in _ONE_MODEL if given.get(key) is not None}
+    arguments = {key: value for key, value in given.items() if key not in _ONE_MODEL and value is not None}
+    if bool(one) == ("models" in arguments):
+        raise AnsibleActionFail("Give either `name` with that model's options, or `models`.")
+    if _parsed("prune", values.boolean, arguments.get("prune", False)) and not arguments.get("models"):
+        raise AnsibleActionFail("prune deletes every model that is not in `models`. List the ones to keep there.")
+    specs = _parsed("ollama_model", model_values.model_list, arguments.get("models", [one]))
+    secrets = _parsed("secrets", values.mapping, arguments.get("secrets", {}))
+    secrets["logins"] = {**(secrets.get("logins") or {}), **logins_of(specs)}
+    if token := secrets.get("huggingface_token"):
+        secrets["huggingface_token"] = _parsed("huggingface_token", model_values.token, token)
+    if url := arguments.get("huggingface_url"):
+        arguments["huggingface_url"], login = split_login(_parsed("huggingface_url", values.url, url))
+        secrets["huggingface_login"] = login or secrets.get("huggingface_login")
+    for option in arguments.keys() & {"stall_seconds", "timeout"}:
+        arguments[option] = _parsed(option, values.whole_number(1, 604800), arguments[option])
+    return {**arguments, "models": [entry_of(spec) for spec in specs], "secrets": secrets}
+
+
+class ActionModule(ActionBase):
+    _supports_check_mode = True
+
+    def _say(self, variables: dict[str, Any], text: str) -> None:
+        if not self._task.no_log:
+            Display().display(f"{variables.get('inventory_hostname')}: {text}")
+
+    def _call(self, arguments: dict[str, Any], variables: dict[str, Any], grace: float) -> dict[str, Any]:
+        deadline = None
+        while True:
+            try:
+                return dict(self._execute_module(module_args=dict(arguments), task_vars=variables))
+            except AnsibleConnectionFailure:
+                if deadline is None:
+                    deadline = time.monotonic() + grace
+                    self._say(variables, "the connection was lost; any work on the host goes on. Reconnecting.")
+                elif time.monotonic() > deadline:
+                    raise
+                time.sleep(PAUSE_SECONDS)
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        variables = task_vars or {}
+        super().run(tmp, variables)
+        arguments = clean_arguments(self._task.args)
+        job, wait, grace = uuid.uuid4().hex, FIRST_WAIT_SECONDS, FIRST_CONTACT_SECONDS
+        facts: dict[str, Any] = {}
+        try:
+            # Any job on the host ends within its own time limit.
+            while "progress" in (
+                result := self._call(arguments | {"job": {"id": job, "wait": wait}}, variables, grace)
+            ):
+                self._say(variables, result["progress"])
+                facts |= result.get("ansible_facts", {})
+                wait, grace = min(2 * wait, LONGEST_WAIT_SECONDS), RECONNECT_SECONDS
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return {"ansible_facts": facts, **result} if facts else result

@@ -1,0 +1,87 @@
+"""Reads a file from the web in blocks, and picks a broken transfer up where it stopped."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import urlsplit
+
+from .model_work import Hopeless, Retries, Work
+from .redact import redact
+
+BLOCK_BYTES = 1 << 20
+MAX_SMALL_BYTES = 24 << 20
+_NEEDS_LOGIN = " Check the name, and the token or login: a gated or private source needs one."
+_REMEDIES = {401: _NEEDS_LOGIN, 403: _NEEDS_LOGIN, 404: " Check the name."}
+
+
+def basic(login: str | None) -> str | None:
+    return login and "Basic " + base64.b64encode(login.encode()).decode()
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    """The login follows a redirect within its site, as the hub needs, and never to another."""
+
+    def redirect_request(self, request: urllib.request.Request, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        new = super().redirect_request(request, *arguments, **options)
+        login = request.unredirected_hdrs.get("Authorization")
+        if new and login and urlsplit(new.full_url)[:2] == urlsplit(request.full_url)[:2]:
+            new.add_unredirected_header("Authorization", login)
+        return new
+
+
+@dataclass
+class Download:
+    url: str
+    authorization: str | None = field(repr=False)
+    work: Work
+    # Known once the first block has come, if the server tells.
+    size: int = 0
+    _position: int = 0
+
+    def _rest(self) -> Iterator[bytes]:
+        headers = {"Range": f"bytes={self._position}-"} if self._position else {}
+        request = urllib.request.Request(self.url, headers=headers)
+        if self.authorization:
+            request.add_unredirected_header("Authorization", self.authorization)
+        patience = min(self.work.stall_seconds, self.work.seconds_left())
+        with urllib.request.build_opener(_Redirects).open(request, timeout=patience) as response:
+            # A server that knows no ranges starts again.
+            at = self._position if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+            if length := response.headers.get("Content-Length"):
+                self.size = at + int(length)
+            while block := response.read1(BLOCK_BYTES):
+                self.work.seconds_left()
+                at += len(block)
+                if at > self._position:
+                    fresh, self._position = block[self._position - at :], at
+                    yield fresh
+        if self._position < self.size:
+            raise ConnectionError(f"the transfer stopped after {self._position} of {self.size} bytes")
+
+    def blocks(self) -> Iterator[bytes]:
+        retries = Retries(self.work)
+        while True:
+            try:
+                yield from self._rest()
+                return
+            except (OSError, http.client.HTTPException, ValueError) as error:
+                cause = redact(f"Could not fetch {self.url}: {error}.")
+                status = error.code if isinstance(error, urllib.error.HTTPError) else HTTPStatus.BAD_GATEWAY
+                if status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise Hopeless(cause + _REMEDIES.get(status, "")) from None
+                retries.after(cause, self._position)
+
+    def whole(self) -> bytearray:
+        content = bytearray()
+        for block in self.blocks():
+            content += block
+            if max(self.size, len(content)) > MAX_SMALL_BYTES:
+                raise Hopeless(f"{self.url} is larger than the limit of {MAX_SMALL_BYTES >> 20} MiB.")
+        return content

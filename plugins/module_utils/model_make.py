@@ -1,0 +1,144 @@
+"""Has Ollama make a model: from a GGUF file, from safetensors, or from another model."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .errors import HostError
+from .model_fetch import Download, basic
+from .model_hub import Hub, files_to_convert
+from .model_limits import conversion_refusal
+from .model_names import key_of
+from .model_shape import gguf_shape
+from .model_spec import ModelSpec
+from .model_upload import Uploader
+from .model_work import Hopeless, Work
+from .ollama_api import Refused, weight_blobs
+
+# Quantising goes through a model of this name, because deleting it frees the F16 weights.
+UNQUANTISED = "gfxfleet-unquantised:latest"
+_REMEDIES = {
+    "unsupported architecture": "This release cannot convert it. Use a later ollama_version, or a GGUF file.",
+    "only supported for F16": "The source is quantised already. Remove `quantize`.",
+    "template": "Correct `template`, which is a Go template.",
+}
+
+
+def fingerprint(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def settings_of(spec: ModelSpec) -> dict[str, Any]:
+    settings = {"parameters": spec.parameters, "system": spec.system, "template": spec.template}
+    return {name: value for name, value in settings.items() if value}
+
+
+def host_files(spec: ModelSpec) -> dict[str, Path]:
+    """By the name that Ollama gets. Empty if the source is not on the host."""
+    source = Path(spec.host_path or "")
+    if not spec.host_path or not source.exists():
+        return {}
+    if spec.gguf:
+        return {"model.gguf": source}
+    paths = [str(path.relative_to(source)) for pattern in ("*", "*/*") for path in source.glob(pattern)]
+    return {path: source / path for path in files_to_convert(paths, str(source))}
+
+
+def stamp_of(files: dict[str, Path]) -> str:
+    """Tells a changed source without reading it."""
+    return fingerprint({name: (path.stat().st_size, path.stat().st_mtime_ns) for name, path in files.items()})
+
+
+@dataclass
+class Maker:
+    work: Work
+    hub: Hub = field(default_factory=Hub)
+    # For `gguf` URLs, by the model's key.
+    logins: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def _create(self, spec: ModelSpec, name: str, request: dict[str, Any]) -> None:
+        lines = self.work.api.stream("/api/create", {"model": name, **request}, self.work.seconds_left)
+        try:
+            with contextlib.closing(lines):
+                for line in lines:
+                    step = str(line.get("status")).partition(" sha256:")[0]
+                    self.work.progress(spec.name, step, line.get("completed") or 0, line.get("total") or 0)
+        except Refused as error:
+            remedy = next((remedy for cause, remedy in _REMEDIES.items() if cause in str(error)), "")
+            raise Hopeless(f"{error} {remedy}".strip()) from None
+
+    def _from_hub(self, spec: ModelSpec, repository: str, uploader: Uploader) -> tuple[str, dict[str, str]]:
+        commit, files = self.hub.listing(repository, spec.revision or "main", self.work)
+        size = sum(file.size for file in files.values())
+        there = sum(file.size for file in files.values() if file.sha256 and self.work.api.has_blob(file.sha256))
+        self.work.require_room(3 * size - there)
+        blobs = {}
+        for path, file in files.items():
+            source = self.hub.download(repository, commit, path, self.work)
+            blobs[path] = uploader.download(source, file.sha256) if file.sha256 else uploader.small_download(source)
+        return commit, blobs
+
+    def _from_host(self, spec: ModelSpec, uploader: Uploader) -> tuple[str, dict[str, str]]:
+        if not (files := host_files(spec)):
+            raise Hopeless(f"{spec.host_path} is not on the host. Copy it there first.")
+        if spec.gguf and not (files["model.gguf"].is_file() and gguf_shape(files["model.gguf"])):
+            raise Hopeless(f"{spec.gguf} is no GGUF file. A folder of safetensors goes in `safetensors`.")
+        if spec.safetensors:
+            self.work.require_room(3 * sum(path.stat().st_size for path in files.values()))
+        return stamp_of(files), {name: uploader.file(path, spec.checksum) for name, path in files.items()}
+
+    def _discard_sources(self, blobs: list[str]) -> None:
+        """No model refers to uploaded safetensors, so the API cannot delete them, and they are as large as it."""
+        for sha256 in blobs if self.work.store else ():
+            with contextlib.suppress(OSError):
+                Path(self.work.store or "", "blobs", f"sha256-{sha256}").unlink()
+
+    def _quantise(self, spec: ModelSpec, base: str) -> None:
+        # Ollama writes the result, at most 8.5 bits for each 16, and then copies it.
+        self.work.require_room(
+            next(model["size"] for model in self.work.api.stored() if key_of(model["name"]) == key_of(base))
+        )
+        self._create(spec, spec.name, {"from": base, "quantize": spec.quantize, **settings_of(spec)})
+
+    def make(self, spec: ModelSpec) -> str | None:
+        """Returns what tells this state of the source from another: a commit, or the stamp of its files."""
+        release = tuple(map(int, re.findall(r"\d+", self.work.api.version())[:3]))
+        if refusal := conversion_refusal(spec, release):
+            raise Hopeless(" ".join(refusal))
+        if spec.base:
+            if spec.quantize:
+                self._quantise(spec, spec.base)
+            else:
+                self._create(spec, spec.name, {"from": spec.base, **settings_of(spec)})
+            return None
+        uploader, source = Uploader(spec.name, self.work), None
+        if spec.huggingface:
+            source, blobs = self._from_hub(spec, spec.huggingface, uploader)
+        elif spec.host_path:
+            source, blobs = self._from_host(spec, uploader)
+        else:
+            download = Download(str(spec.gguf), basic(self.logins.get(spec.key)), self.work)
+            blobs = {"model.gguf": uploader.download(download, str(spec.checksum))}
+        request = {"files": {name: f"sha256:{sha256}" for name, sha256 in blobs.items()}}
+        self._create(spec, *((UNQUANTISED, request) if spec.quantize else (spec.name, request | settings_of(spec))))
+        self._discard_sources([] if spec.gguf else uploader.added)
+        if spec.quantize:
+            try:
+                self._quantise(spec, UNQUANTISED)
+            finally:
+                with contextlib.suppress(HostError):
+                    self.work.api.delete(UNQUANTISED)
+        return source
+
+    def change_settings(self, spec: ModelSpec) -> None:
+        """Keeps the weights. Deriving the model from itself would also keep the settings that are to go."""
+        weights = weight_blobs(self.work.api.show(spec.name))
+        if not weights:
+            raise Hopeless("Ollama does not say which file holds its weights. Remove the model, and run again.")
+        self._create(spec, spec.name, {"files": {"model.gguf": f"sha256:{weights[0]}"}, **settings_of(spec)})

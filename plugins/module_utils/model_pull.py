@@ -1,0 +1,119 @@
+"""Has Ollama pull a model, and watches over the transfer."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import re
+import time
+from typing import Any
+
+from .errors import HostError
+from .model_names import key_of
+from .model_spec import ModelSpec
+from .model_work import Hopeless, Retries, Work
+from .ollama_api import Api, Silent
+
+# Ollama passes on the registry's status only inside its error text.
+_HOPELESS = {
+    r"\b412: |newer version of Ollama": "The registry wants a newer Ollama for this model. Raise ollama_version.",
+    r"file does not exist": "The registry has no such model or tag. Check the name.",
+    r"\b40[13]: |unauthorized": "Give the registry the host's public key, /var/lib/ollama/.ollama/id_ed25519.pub.",
+    r"HTTP response to HTTPS client": "For a registry without TLS, set `insecure: true` on the model.",
+    r"x509: ": "Install the certificate of the registry's authority on the host.",
+    r"no space left": "Free some space in the model store.",
+    r"\b400: ": "Check the name.",
+}
+
+
+def digests(api: Api) -> dict[str, str]:
+    """Of the stored models, by key."""
+    return {key_of(model["name"]): model["digest"] for model in api.stored()}
+
+
+def backup_name(spec: ModelSpec) -> str:
+    return f"gfxfleet-previous:{hashlib.sha256(spec.key.encode()).hexdigest()[:12]}"
+
+
+class _Attempt:
+    def __init__(self, spec: ModelSpec, work: Work) -> None:
+        self.spec, self.work = spec, work
+        self.layers: dict[str, int] = {}
+        self.status = "pulling manifest"
+        self.moved = time.monotonic()
+
+    def _patience(self) -> float:
+        # Ollama says nothing while it verifies, which takes minutes for a large model.
+        if not self.status.startswith("pulling"):
+            return self.work.seconds_left()
+        # While a layer stands still, the same line comes again and again.
+        if (left := self.moved + self.work.stall_seconds - time.monotonic()) <= 0:
+            raise Silent
+        return min(left, self.work.seconds_left())
+
+    def _note(self, line: dict[str, Any]) -> None:
+        status, layer = str(line.get("status")), line.get("digest")
+        done, total = line.get("completed") or 0, line.get("total") or 0
+        if status != self.status or (layer and done != self.layers.get(layer)):
+            self.status, self.moved = status, time.monotonic()
+        if layer:
+            if layer not in self.layers:
+                self.work.require_room(total - done)
+            self.layers[layer] = done
+        self.work.progress(self.spec.name, status, done, total)
+
+    def run(self) -> None:
+        request = {"model": self.spec.name, "insecure": self.spec.insecure}
+        try:
+            with contextlib.closing(self.work.api.stream("/api/pull", request, self._patience)) as lines:
+                for line in lines:
+                    self._note(line)
+        except Silent:
+            raise HostError(f"The pull stalled for {self.work.stall_seconds:g} s at `{self.status}`.") from None
+
+
+def _pull(spec: ModelSpec, work: Work) -> None:
+    """Ollama keeps the parts that it has, so each attempt resumes the one before."""
+    retries = Retries(work)
+    while True:
+        attempt = _Attempt(spec, work)
+        try:
+            return attempt.run()
+        except Hopeless:
+            raise
+        except HostError as error:
+            for pattern, remedy in _HOPELESS.items():
+                if re.search(pattern, str(error)):
+                    raise Hopeless(f"{error} {remedy}") from None
+            remedy = "Check the host's way to the registry, and HTTPS_PROXY in ollama_environment. A new run resumes."
+            retries.after(f"{error} {remedy}", sum(attempt.layers.values()))
+
+
+def pull(spec: ModelSpec, work: Work) -> None:
+    """Ollama pulls only by tag, so a pin is checked afterwards, and what the name held is kept until then."""
+    if not spec.digest:
+        return _pull(spec, work)
+    api, backup, before = work.api, backup_name(spec), digests(work.api)
+    # A backup that a dead run left is older than what the name holds.
+    if spec.key in before and backup not in before:
+        api.copy(spec.name, backup)
+    has_backup = spec.key in before or backup in before
+    pulled = before.get(spec.key, "")
+    try:
+        if not pulled.startswith(spec.digest):
+            _pull(spec, work)
+    finally:
+        pulled = digests(api).get(spec.key, "")
+        if not pulled.startswith(spec.digest):
+            if pulled:
+                api.delete(spec.name)
+            if has_backup:
+                api.copy(backup, spec.name)
+        if has_backup:
+            api.delete(backup)
+    if not pulled.startswith(spec.digest):
+        raise Hopeless(
+            f"The registry's copy has the digest {pulled}, and the pin is {spec.digest}. It was discarded, and the "
+            "store is as it was. Change `digest`, or name a tag that has not moved."
+        )
+    return None

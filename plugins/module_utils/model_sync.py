@@ -1,0 +1,187 @@
+"""Compares the wanted models with the store, and takes the steps that close the gap."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from . import layout, probe_model
+from .errors import HostError
+from .model_make import Maker, fingerprint, host_files, settings_of, stamp_of
+from .model_names import key_of
+from .model_pull import backup_name, digests, pull
+from .model_spec import ModelSpec
+from .ollama_api import Refused, weight_blobs
+from .records import read_record, write_record
+
+# Ollama shows "for ever" as 292 years from now.
+_FOR_EVER_YEARS = 100
+
+
+@dataclass(frozen=True)
+class Step:
+    model: str
+    action: str
+    run: Callable[[], None]
+    # It only asks the source, and may find nothing new.
+    is_update: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.model}"
+
+
+def is_kept_loaded(listing: dict[str, Any]) -> bool:
+    year = str(listing.get("expires_at"))[:4]
+    return year.isdecimal() and int(year) > time.gmtime().tm_year + _FOR_EVER_YEARS
+
+
+@dataclass
+class Sync:
+    """`specs` has each base before the models that derive from it."""
+
+    specs: list[ModelSpec]
+    maker: Maker
+    prune: bool = False
+    record: Path = layout.MODELS_RECORD
+    stored: dict[str, str] = field(default_factory=dict)
+    loaded: list[dict[str, Any]] = field(default_factory=list)
+    _made: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The models that this call has changed, or would.
+    _changed: set[str] = field(default_factory=set)
+
+    def look(self) -> None:
+        api = self.maker.work.api
+        self.stored, self.loaded = digests(api), api.loaded()
+        made = (read_record(self.record) or {}).get("made", {})
+        # An entry says nothing about a model that somebody has replaced since.
+        self._made = {key: entry for key, entry in made.items() if entry["digest"] == self.stored.get(key)}
+
+    def _remember(self, spec: ModelSpec, source: str | None) -> None:
+        entry = {"origin": spec.origin, "source": source, "settings": fingerprint(settings_of(spec))}
+        self._made[spec.key] = {**entry, "digest": digests(self.maker.work.api).get(spec.key)}
+        write_record(self.record, {"made": self._made})
+
+    def _forget(self, key: str) -> None:
+        if self._made.pop(key, None):
+            write_record(self.record, {"made": self._made})
+
+    def _remove(self, key: str) -> None:
+        api = self.maker.work.api
+        for listing in self.loaded:
+            if key_of(listing["name"]) == key:
+                api.unload(listing["name"])
+        api.delete(key)
+        self._forget(key)
+
+    def _pull(self, spec: ModelSpec) -> None:
+        pull(spec, self.maker.work)
+        self._forget(spec.key)
+
+    def _make(self, spec: ModelSpec) -> None:
+        source = self.maker.make(spec)
+        self._remember(spec, self.stored.get(key_of(spec.base)) if spec.base else source)
+
+    def _change_settings(self, spec: ModelSpec) -> None:
+        self.maker.change_settings(spec)
+        self._remember(spec, self._made[spec.key]["source"])
+
+    def _update_from_hub(self, spec: ModelSpec) -> None:
+        commit, _ = self.maker.hub.listing(str(spec.huggingface), spec.revision or "main", self.maker.work)
+        if commit != self._made[spec.key]["source"]:
+            self._make(spec)
+
+    def _pull_steps(self, spec: ModelSpec) -> Iterator[Step]:
+        digest = self.stored.get(spec.key)
+        is_right = digest and digest.startswith(spec.digest or "") and spec.key not in self._made
+        if not is_right or (spec.digest and backup_name(spec) in self.stored):
+            yield Step(spec.name, "pull", partial(self._pull, spec))
+        elif spec.update and not spec.digest:
+            yield Step(spec.name, "update", partial(self._pull, spec), is_update=True)
+
+    def _source_has_changed(self, spec: ModelSpec, source: str | None) -> bool:
+        if spec.base:
+            return key_of(spec.base) in self._changed or self.stored.get(key_of(spec.base)) != source
+        # A source may be deleted once it has been imported.
+        return bool(files := host_files(spec)) and stamp_of(files) != source
+
+    def _make_steps(self, spec: ModelSpec) -> Iterator[Step]:
+        made = self._made.get(spec.key)
+        has_settings = made is not None and made["settings"] == fingerprint(settings_of(spec))
+        is_stale = made is None or made["origin"] != spec.origin or self._source_has_changed(spec, made["source"])
+        if is_stale or (spec.base and not has_settings):
+            action = "derive" if spec.base else "import" if spec.gguf else "convert"
+            yield Step(spec.name, action, partial(self._make, spec))
+            return
+        if not has_settings:
+            yield Step(spec.name, "change the settings of", partial(self._change_settings, spec))
+        if spec.update and spec.huggingface:
+            yield Step(spec.name, "update", partial(self._update_from_hub, spec), is_update=True)
+
+    def _is_kept(self, spec: ModelSpec) -> bool:
+        kept = [listing for listing in self.loaded if is_kept_loaded(listing)]
+        if spec.key in self._changed or not kept:
+            return False
+        if any(listing["digest"] == self.stored.get(spec.key) for listing in kept):
+            return True
+        # Models with the same weights share a runner, which is listed under the name that started it.
+        with contextlib.suppress(Refused):
+            show = self.maker.work.api.show
+            return weight_blobs(show(spec.name)) in [weight_blobs(show(listing["name"])) for listing in kept]
+        return False
+
+    def _load(self, spec: ModelSpec) -> None:
+        self.maker.work.progress(spec.name, "loading")
+        self.maker.work.patient_api.load(spec.name, keep_alive=-1)
+
+    def _steps(self) -> Iterator[Step]:
+        """Each is chosen after the one before it has run. Pruning comes late, so a failed pull costs no model."""
+        present = [spec for spec in self.specs if spec.state == "present"]
+        for spec in self.specs:
+            if spec.state == "absent" and spec.key in self.stored:
+                yield Step(spec.name, "remove", partial(self._remove, spec.key))
+        for spec in present:
+            yield from self._pull_steps(spec) if spec.is_pulled else self._make_steps(spec)
+        declared = {key_of(probe_model.NAME), *(spec.key for spec in self.specs)}
+        for key in sorted(set(self.stored) - declared) if self.prune else ():
+            yield Step(key, "prune", partial(self._remove, key))
+        for spec in present:
+            if spec.keep_loaded and not self._is_kept(spec):
+                yield Step(spec.name, "load", partial(self._load, spec))
+
+    def foresee(self) -> list[str]:
+        """What `apply` would do, given the last `look`."""
+        actions = []
+        for step in self._steps():
+            actions.append(str(step))
+            self._changed.add(key_of(step.model))
+        self._changed.clear()
+        return actions
+
+    def apply(self) -> dict[str, Any]:
+        actions: list[str] = []
+        self.look()
+        for step in self._steps():
+            key, before = key_of(step.model), self.stored
+            try:
+                step.run()
+                self.look()
+            except (HostError, OSError) as error:
+                return {**self.result(actions), "failed": True, "msg": f"Could not {step}. {error}"}
+            if self.stored.get(key) != before.get(key):
+                self._changed.add(key)
+            if self.stored.get(key) != before.get(key) or not step.is_update:
+                actions.append(str(step))
+        return self.result(actions)
+
+    def result(self, actions: list[str]) -> dict[str, Any]:
+        return {
+            "changed": bool(actions),
+            "actions": actions,
+            "digests": {spec.name: self.stored[spec.key] for spec in self.specs if spec.key in self.stored},
+            "diff": {"prepared": "".join(f"{action}\n" for action in actions)},
+        }

@@ -1,0 +1,221 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ollama_model
+short_description: Pull, import, convert, derive or remove Ollama's models
+version_added: 1.0.0
+description:
+  - Works over the API of an Ollama on the host. Give one model's options, or several models in O(models).
+  - A model with none of O(gguf), O(safetensors), O(huggingface) and O(from) is pulled.
+  - The work runs in a process that outlives the SSH session, while the controller shows its progress and
+    reconnects if it has to. Files are streamed into the store.
+  - What each model was made from is kept in C(/var/lib/gfxfleet/models.json), so the task needs C(become).
+  - In check mode no source is asked, so O(update) always counts as a change.
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+options:
+  name:
+    description: Such as V(llama3.3:70b), V(hf.co/USER/REPOSITORY:Q4_K_M) or V(registry.example:5000/team/model).
+    type: raw
+  state:
+    description: V(present), which is the default, or V(absent).
+    type: raw
+  digest:
+    description: Pins a pulled model to the ID that C(ollama list) prints, or to the whole digest.
+    type: raw
+  insecure:
+    description: Whether the registry speaks plain HTTP.
+    type: raw
+  gguf:
+    description: A GGUF file to import, as a path on the host or as a URL with O(checksum).
+    type: raw
+  checksum:
+    description: The SHA-256 of that file.
+    type: raw
+  safetensors:
+    description: A folder on the host to convert.
+    type: raw
+  huggingface:
+    description: A repository of safetensors to convert, as V(USER/REPOSITORY).
+    type: raw
+  revision:
+    description: Its branch, tag or commit, if not C(main).
+    type: raw
+  from:
+    description: The model to derive this one from. It is pulled if the store lacks it.
+    type: raw
+  quantize:
+    description: V(q4_K_M), V(q4_K_S) or V(q8_0), for a source in F16 or F32.
+    type: raw
+  parameters:
+    description: Ollama's parameters by name, such as C(num_ctx) and C(num_gpu).
+    type: raw
+  system:
+    description: The system prompt.
+    type: raw
+  template:
+    description: The prompt template. Mark it C(!unsafe), since its braces look like Ansible's.
+    type: raw
+  keep_loaded:
+    description: Whether to load the model until the server stops.
+    type: raw
+  models:
+    description: Names, or maps with the options above, as in C(ollama_models).
+    type: list
+    elements: raw
+  update:
+    description: Whether to ask the registry or the hub for a newer model.
+    type: bool
+    default: false
+  prune:
+    description: Whether to delete every model that O(models) does not name.
+    type: bool
+    default: false
+  address:
+    description: Where Ollama listens.
+    type: str
+    default: 127.0.0.1
+  port:
+    description: Its port.
+    type: int
+    default: 11434
+  store:
+    description: The model store on the host. Without it, the disk is not watched.
+    type: path
+  stall_seconds:
+    description: How long a transfer may stand still before it is tried again.
+    type: int
+    default: 120
+  timeout:
+    description: Seconds that all the work may take.
+    type: int
+    default: 43200
+  huggingface_url:
+    description: The hub.
+    type: str
+    default: https://huggingface.co
+  secrets:
+    description:
+      - C(huggingface_token) or C(huggingface_login) for the hub, and C(logins) for O(gguf) URLs by C(name:tag).
+      - The P(gfxfleet.rocm.secrets#lookup) lookup gives them as C(models).
+    type: dict
+  job:
+    description: Set by the controller, to find the work again. Do not set it.
+    type: dict
+"""
+
+EXAMPLES = r"""
+- name: Pull a model
+  gfxfleet.rocm.ollama_model:
+    name: llama3.3:70b-instruct-q4_K_M
+
+- name: Convert and quantise a repository
+  gfxfleet.rocm.ollama_model:
+    name: smollm2:135m
+    huggingface: HuggingFaceTB/SmolLM2-135M-Instruct
+    quantize: q8_0
+
+- name: Have these models and no others
+  gfxfleet.rocm.ollama_model:
+    models:
+      - gemma3:27b
+      - {name: writer, from: "gemma3:27b", parameters: {num_ctx: 32768}, keep_loaded: true}
+    prune: true
+"""
+
+RETURN = r"""
+actions:
+  description: What was done, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+  sample: ["pull gemma3:27b", "derive writer:latest"]
+digests:
+  description: The digest of each named model that is in the store, which O(digest) can pin.
+  returned: success
+  type: dict
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import layout
+from ..module_utils.errors import HostError
+from ..module_utils.model_fetch import basic
+from ..module_utils.model_hub import Hub
+from ..module_utils.model_job import Job
+from ..module_utils.model_make import Maker
+from ..module_utils.model_spec import ModelSpec
+from ..module_utils.model_sync import Sync
+from ..module_utils.model_work import Work
+from ..module_utils.ollama_api import Api
+from ..module_utils.running import finish
+
+# The action plugin parses these as it does the inventory, and hands them over in `models`.
+_ONE_MODEL = (
+    "name state digest insecure gguf checksum safetensors huggingface revision from quantize parameters system "
+    "template keep_loaded"
+)
+OPTIONS = {
+    **{name: {"type": "raw"} for name in _ONE_MODEL.split()},
+    "models": {"type": "list", "elements": "raw"},
+    "update": {"type": "bool", "default": False},
+    "prune": {"type": "bool", "default": False},
+    "address": {"type": "str", "default": "127.0.0.1"},
+    "port": {"type": "int", "default": 11434},
+    "store": {"type": "path"},
+    "stall_seconds": {"type": "int", "default": 120},
+    "timeout": {"type": "int", "default": 43200},
+    "huggingface_url": {"type": "str", "default": "https://huggingface.co"},
+    "secrets": {"type": "dict", "no_log": True},
+    "job": {"type": "dict"},
+}
+
+
+def _sync(given: dict[str, Any]) -> Sync:
+    secrets = given["secrets"] or {}
+    specs = [ModelSpec(base=entry.pop("from", None), **entry) for entry in map(dict, given["models"])]
+    specs = [replace(spec, update=spec.update or given["update"]) for spec in specs]
+    store = Path(given["store"]) if given["store"] else None
+    work = Work(Api(given["address"], given["port"]), store, given["stall_seconds"], given["timeout"])
+    token = secrets.get("huggingface_token")
+    hub = Hub(given["huggingface_url"], f"Bearer {token}" if token else basic(secrets.get("huggingface_login")))
+    return Sync(specs, Maker(work, hub, secrets.get("logins") or {}), given["prune"])
+
+
+def converge(module: AnsibleModule) -> dict[str, Any]:
+    sync = _sync(module.params)
+    job, seconds = Job(layout.MODEL_JOB, module.params["job"]["id"]), module.params["job"]["wait"]
+    if not module.check_mode and (news := job.wait(seconds)):
+        return news
+    try:
+        sync.look()
+    except HostError as error:
+        if not module.check_mode:
+            raise HostError(f"{error} Is it running? Run the ollama role first.") from None
+        module.warn("Ollama does not answer yet, so its store is taken to be empty.")
+    if not (actions := sync.foresee()) or module.check_mode:
+        return sync.result(actions)
+
+    def task(report: Callable[[str], None]) -> dict[str, Any]:
+        sync.maker.work.report = report
+        return sync.apply()
+
+    job.start(task)
+    return job.wait(seconds) or {"changed": False, "progress": "starting"}
+
+
+def main() -> None:
+    finish(AnsibleModule(OPTIONS, supports_check_mode=True), converge)
+
+
+if __name__ == "__main__":
+    main()
