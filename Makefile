@@ -5,8 +5,9 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 HOSTS ?= 1
 GPUS ?= mi50x2
+flag = $(if $(filter 1,$($(1))),$(2))
 
-.PHONY: controller dev docs lint unit scenarios integration test demo lab-setup lab-up lab-down
+.PHONY: controller dev docs lint unit scenarios integration test test-vm demo lab-setup lab-up lab-down
 .NOTPARALLEL:
 
 # Ansible alone, for real servers: no root, no lab.
@@ -45,6 +46,10 @@ integration: lab-setup
 
 test: lint unit scenarios integration
 
+test-vm: dev
+	$(LAB) setup --vm
+	$(BIN)/pytest -v --durations=0 tests/vm
+
 demo: lab-setup
 	bash tests/demo.sh </dev/null
 
@@ -52,7 +57,8 @@ lab-setup: dev
 	$(LAB) setup
 
 lab-up: lab-setup
-	$(LAB) up --hosts $(HOSTS) --gpus $(GPUS) $(if $(filter 1,$(FALSE_GPU)),--false-gpu) $(if $(filter 1,$(STANDIN)),--standin)
+	$(LAB) up --hosts $(HOSTS) --gpus $(GPUS) \
+		$(call flag,FALSE_GPU,--false-gpu) $(call flag,STANDIN,--standin) $(call flag,KERNEL,--kernel) $(call flag,VM,--vm)
 
 lab-down: dev
 	$(LAB) down

@@ -97,7 +97,8 @@ class RocmInstall:
         for tool in TOOLS:
             command = _COMMANDS / tool
             is_ours = command.is_symlink() and str(command.readlink()).startswith("/opt/rocm")
-            if prefix and (is_ours or not command.exists()):
+            is_shipped = prefix and Path(prefix, "bin", tool).exists()
+            if is_shipped and (is_ours or not command.exists()):
                 self.changes.files(Wanted(command, "link", f"{prefix}/bin/{tool}"))
             elif is_ours:
                 self.changes.files(Wanted(command, "absent"))

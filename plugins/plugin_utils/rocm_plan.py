@@ -84,8 +84,9 @@ def _from_new_layout(
         report.refuse("key-fingerprint-needed", message, remedy)
     series = dotted(version(rocm)[:2])
     patterns = [*amd.NEW_PACKAGES["tools"], *amd.NEW_PACKAGES[wishes.rocm_packages]]
-    # With no card's target known yet, the names without one bring every target.
-    names = [name.format(series=series, target=target).rstrip("-") for name in patterns for target in targets or [""]]
+    # A name without a target brings every target.
+    endings = targets if targets and layout.has_packages_by_target else [""]
+    names = [name.format(series=series, target=ending).rstrip("-") for name in patterns for ending in endings]
     return {
         "repository": {
             "url": f"{url}/{system.id}{system.version.replace('.', '')}",

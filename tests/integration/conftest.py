@@ -17,3 +17,10 @@ def serving_lab():
     with Lab.up(standin=True) as up:
         site()
         yield up
+
+
+@pytest.fixture
+def kernel_lab():
+    """One host with kernel packages, GRUB and the stand-in, and the list of the kernels that it is rebooted into."""
+    with Lab.up(standin=True, kernel=True) as up, up.hosts[0].taking_reboots() as boots:
+        yield up, up.hosts[0], boots

@@ -1,9 +1,12 @@
 """A container host that has real kernel packages, and believes that it runs one of them."""
 
+import contextlib
 import json
 import re
 import shlex
+import threading
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from . import grub_menu, hardware
@@ -20,6 +23,9 @@ if systemctl --quiet is-enabled ollama.service; then
     systemctl start ollama.service
 fi
 """
+REQUEST = "/run/lab-reboot"
+# It returns once the boot is over, so that nobody sees half of one.
+SHUTDOWN = f"#!/bin/sh\ntouch {REQUEST}\nwhile [ -e {REQUEST} ]; do sleep 0.1; done\n"
 
 
 class KernelHost(ContainerHost):
@@ -43,6 +49,28 @@ class KernelHost(ContainerHost):
         self._make_device_nodes()
         # A service that fails to start does not fail a boot.
         self.run(AFTER_BOOT, check=False)
+
+    @contextlib.contextmanager
+    def taking_reboots(self) -> Iterator[list[str]]:
+        """Meanwhile `shutdown` is a pretended boot. The list gains the kernel of each."""
+        self.run("rm /usr/sbin/shutdown; install /dev/stdin /usr/sbin/shutdown", stdin=SHUTDOWN)
+        boots: list[str] = []
+        over = threading.Event()
+
+        def serve() -> None:
+            while not over.wait(0.3):
+                if self.run(f"test -e {REQUEST}", check=False).returncode == 0:
+                    self.pretend_boot()
+                    boots.append(self.run("uname -r").stdout.strip())
+                    self.run(f"rm {REQUEST}")
+
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        try:
+            yield boots
+        finally:
+            over.set()
+            thread.join(timeout=300)
 
     @property
     def _state(self) -> Path:

@@ -71,11 +71,19 @@ class Layout:
     url: str
     key_url: str
     evidence: Evidence
+    has_packages_by_target: bool = True
 
 
 NEW_LAYOUTS = (
     Layout(
-        Span("7.13", "7.14"),
+        Span("7.13", "7.13"),
+        "https://repo.amd.com/rocm/packages-multi-arch",
+        "https://repo.amd.com/rocm/packages/gpg/rocm.gpg",
+        read("AMD's install page for 7.13"),
+        has_packages_by_target=False,
+    ),
+    Layout(
+        Span("7.14", "7.14"),
         "https://repo.amd.com/rocm/packages-multi-arch",
         "https://repo.amd.com/rocm/packages-multi-arch/gpg/rocm.gpg",
         _NEW_DOCS,

@@ -1,0 +1,74 @@
+"""The sandbox, the kernel's settings and kernel trials, on a guest with the kernel's own amdgpu."""
+
+from tests import driver_state as state
+from tests import service
+from tests.ansible_runs import playbook, site
+from tests.hosts import FIRST
+
+WISHES = {"reboot_allowed": True, "gpu_sysctl": {"vm.swappiness": 7}, "gpu_power_cap_watts": 150, "timeout": 3000}
+NODES = ("/dev/kfd", "/dev/dri/renderD128")
+
+
+def upgrade(**arguments):
+    return playbook("gfxfleet.rocm.kernel_upgrade", **WISHES, **arguments)
+
+
+def opens_as_ollama(host, node):
+    """In the running server's cgroup and mounts, with its user and groups."""
+    pid = service.unit_property(host, "MainPID")
+    status = dict(line.split(":", 1) for line in host.run(f"cat /proc/{pid}/status").stdout.splitlines())
+    uid, gid, groups = status["Uid"].split()[0], status["Gid"].split()[0], ",".join(status["Groups"].split())
+    join = f"echo $$ > /sys/fs/cgroup{service.unit_property(host, 'ControlGroup')}/cgroup.procs"
+    become = f"nsenter --target {pid} --mount setpriv --reuid {uid} --regid {gid} --groups {groups}"
+    return host.run(f"{join} && exec {become} sh -c ': <> {node}'", check=False).returncode == 0
+
+
+def test_settings_are_in_effect_after_the_reboot(vm):
+    host = vm.hosts[0]
+    boot = host.boot_id()
+    assert site(**WISHES).line().endswith("PROVEN: the tokens came from the GPU")
+    assert host.boot_id() != boot and "iommu=pt" in state.arguments(host)
+    assert state.output(host, "cat /proc/sys/vm/swappiness") == "7"
+    assert state.output(host, f"cat /sys/bus/pci/devices/{FIRST}/hwmon/*/power1_cap") == "150000000"
+    assert service.unit_property(host, "ExecMainStartTimestamp", "gfxfleet-power-cap")
+
+
+def test_ollama_has_unlimited_memlock_and_the_real_devices_and_others_do_not(vm):
+    host = vm.hosts[0]
+    limits = state.output(host, f"grep 'locked memory' /proc/{service.unit_property(host, 'MainPID')}/limits")
+    assert limits.split()[3:5] == ["unlimited", "unlimited"]
+    # Null devices, which the lab uses elsewhere, have the major number 1.
+    assert "1" not in state.output(host, f"stat --format %t {' '.join(NODES)}").split()
+    assert all(opens_as_ollama(host, node) for node in NODES)
+    # Its mode admits everybody, so only the unit's device policy keeps this one shut.
+    host.run(
+        "mknod --mode 666 /dev/outside-the-policy c 1 11; runuser -u nobody -- sh -c ': > /dev/outside-the-policy'"
+    )
+    assert not opens_as_ollama(host, "/dev/outside-the-policy")
+    for node in NODES:
+        assert "Permission denied" in host.run(f"runuser -u nobody -- sh -c ': <> {node}'", check=False).stderr
+
+
+def test_a_trial_that_fails_its_proof_ends_on_the_old_kernel(vm):
+    host, (old, new) = vm.hosts[0], vm.kernels
+    host.set_faults(lose_gpu_on_kernel=[new])
+    line = upgrade(passes=False).line()
+    assert "ran on the CPU" in line and f"back on {old}" in line and line.endswith("the host is proven again")
+    assert state.running_kernel(host) == old and state.output(host, f"ls /boot/vmlinuz-{new}") == ""
+
+
+def test_a_panic_during_the_trial_reboots_by_itself(vm):
+    host, (old, new) = vm.hosts[0], vm.kernels
+    host.set_faults()
+    host.panic_on_kernel(new)
+    run = upgrade(passes=False)
+    assert run.says(f"{new} did not come up") and "Kernel panic" in host.console_log.read_text(errors="replace")
+    assert state.running_kernel(host) == old and run.line().endswith("the host is proven again")
+
+
+def test_a_proven_kernel_becomes_the_default(vm):
+    host = vm.hosts[0]
+    host.panic_on_kernel(None)
+    assert upgrade().line().startswith(f"kernel {vm.kernels.new} |")
+    host.power_cut()
+    assert state.running_kernel(host) == vm.kernels.new and "panic=10" not in state.arguments(host)
