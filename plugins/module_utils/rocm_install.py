@@ -16,6 +16,7 @@ from .driver import release_in
 from .errors import HostError
 from .files import Wanted
 from .records import read_record, write_record
+from .rocblas import targets_with_kernels
 
 TOOLS = ("amd-smi", "rocm-smi", "rocminfo")
 LINKER_PATH = "/etc/ld.so.conf.d/gfxfleet-rocm.conf"
@@ -33,12 +34,6 @@ def amd_packages(installed: dict[str, str]) -> dict[str, str]:
         elif core and release_in(version) == core and not name.startswith(_DRIVER_SIDE) and core not in name:
             found[name] = core
     return found
-
-
-def targets_with_kernels(folders: list[str]) -> set[str]:
-    """rocBLAS has one index file for each target that it can compute on."""
-    files = (file for folder in folders for file in Path(folder).rglob("TensileLibrary_lazy_gfx*"))
-    return {file.name.removeprefix("TensileLibrary_lazy_").partition(".")[0].partition("-")[0] for file in files}
 
 
 @dataclass
@@ -107,7 +102,7 @@ class RocmInstall:
             run("ldconfig", timeout=300)
 
     def _check_kernels(self) -> None:
-        found = targets_with_kernels(self.plan["kernel_folders"])
+        found = set().union(*(targets_with_kernels(Path(folder)) for folder in self.plan["kernel_folders"]))
         if self.plan["kernel_folders"] and (lacking := sorted(set(self.plan["targets"]) - found)):
             raise HostError(
                 f"ROCm {self.plan['release']} is installed, but its rocBLAS has no kernels for {', '.join(lacking)} "
