@@ -123,8 +123,8 @@ def choose_cards(
     facts: dict[str, Any], wishes: Wishes, require_driver: bool, driver_changes: bool, report: Report
 ) -> Choice:
     """What a driver lacks is not held against it if it is about to be replaced."""
-    backend = wishes.ollama_backend
-    backend = (facts["ollama"]["configured"] or {}).get("backend") if backend == "auto" else backend
+    serving = (facts["ollama"]["configured"] or {}).get("backend")
+    backend = serving if wishes.ollama_backend == "auto" else wishes.ollama_backend
     # A captured tree may simply lack the KFD folder.
     needs_kfd = facts["live"] and backend != "vulkan" and (require_driver or not driver_changes)
     cards = group_cards(facts["gpus"])
