@@ -17,7 +17,9 @@ MEMORY_MIB = 4096
 
 def accelerator(kernel: Path) -> tuple[str, ...]:
     """In some nested machines, KVM runs the firmware and then hangs. So the test is a kernel's whole start."""
-    if not os.access("/dev/kvm", os.R_OK | os.W_OK):
+    if os.environ.get("GFXFLEET_LAB_ACCEL", "").strip().lower() == "tcg" or not os.access(
+        "/dev/kvm", os.R_OK | os.W_OK
+    ):
         return TCG
 
     def fill(folder: Path) -> None:
