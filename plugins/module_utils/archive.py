@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import lzma
 import os
 import shutil
 import subprocess
@@ -16,11 +17,16 @@ from .records import make_folders
 
 MAX_MEMBERS = 100_000
 MAX_UNPACKED_BYTES = 64 << 30
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 @contextlib.contextmanager
 def _open(path: Path) -> Iterator[tarfile.TarFile]:
-    if not path.name.endswith(".zst"):
+    with path.open("rb") as file:
+        is_zstd = file.read(4) == _ZSTD_MAGIC
+    if not is_zstd:
+        if not tarfile.is_tarfile(path):
+            raise HostError("it is no tar archive, plain or compressed with gzip, bzip2, xz or zstd")
         with tarfile.open(path, "r:*") as archive:
             yield archive
         return
@@ -81,5 +87,5 @@ def unpack(path: Path, folder: Path) -> None:
     try:
         with _open(path) as archive:
             _extract(archive, folder)
-    except (HostError, OSError, EOFError, tarfile.TarError, zlib.error) as error:
+    except (HostError, OSError, EOFError, tarfile.TarError, zlib.error, lzma.LZMAError) as error:
         raise HostError(f"Could not unpack it: {error}.") from None

@@ -14,24 +14,19 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import layout, vulkan
+from . import layout, stores, vulkan
 from .errors import HostError
 from .gpus import read_gpus
 from .records import read_record
 from .sysfs import Tree
 
 INPUTS_VARIABLE = "GFXFLEET_INPUTS"
+INPUTS = (layout.UNIT, layout.SERVICE_RECORD, layout.ENVIRONMENT, layout.SECRET_ENVIRONMENT, layout.CURRENT_RELEASE)
 
 
 def inputs_stamp() -> str:
     """Changes whenever a file that the server starts from is replaced. It needs no right to read them."""
-    inputs = (
-        layout.UNIT,
-        layout.SERVICE_RECORD,
-        layout.ENVIRONMENT,
-        layout.SECRET_ENVIRONMENT,
-        layout.CURRENT_RELEASE / layout.RELEASE_RECORD_NAME,
-    )
+    inputs = [path / layout.RELEASE_RECORD_NAME if path == layout.CURRENT_RELEASE else path for path in INPUTS]
     states = [(str(path.resolve()), path.stat().st_mtime_ns, path.stat().st_size) for path in inputs if path.exists()]
     return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
 
@@ -101,6 +96,8 @@ def main(arguments: list[str]) -> None:
             case ["wait", seconds]:
                 _wait(record, int(seconds))
             case ["serve"]:
+                if stores.is_newer_than(record["version"], os.environ.get("OLLAMA_MODELS", "")):
+                    os.environ.setdefault("OLLAMA_NOPRUNE", "1")
                 _become_ollama(record["backend"], record["cards"])
             case ["probe", number]:
                 home = Path(os.environ["RUNTIME_DIRECTORY"])

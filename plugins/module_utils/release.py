@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shutil
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from . import layout
-from .archive import unpack
-from .download import fetch_small, fetch_verified
+from .download import fetch_small
 from .errors import HostError
 from .records import make_folders, read_record, write_record
+from .sources import Source
 
 _CHECKSUM_LINE = re.compile(r"^([0-9a-fA-F]{64})\s+\*?(?:\./)?(\S+)\s*$", re.MULTILINE)
 
@@ -21,14 +23,66 @@ def parse_checksums(text: str) -> dict[str, str]:
     return {name: digest.lower() for digest, name in _CHECKSUM_LINE.findall(text)}
 
 
-def _sizes(folder: Path) -> dict[str, int]:
+def sizes(folder: Path) -> dict[str, int]:
     files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
     return {str(path.relative_to(folder)): path.lstat().st_size for path in files}
 
 
+def has_files(folder: Path, files: dict[str, int]) -> bool:
+    try:
+        return all((folder / file).lstat().st_size == size for file, size in files.items())
+    except OSError:
+        return False
+
+
+def record_of(folder: Path) -> dict[str, Any]:
+    return read_record(folder / layout.RELEASE_RECORD_NAME) or {}
+
+
+def is_whole(folder: Path) -> bool:
+    archives = record_of(folder).get("archives", {})
+    return bool(archives) and all(has_files(folder, archive["files"]) for archive in archives.values())
+
+
+def unneeded(releases: Path, needed: Collection[str]) -> list[Path]:
+    """The release under an overlay is needed too, so that the overlay comes off without a download."""
+    bases = {record_of(releases / name).get("base") for name in needed}
+    ours = (record.parent for record in sorted(releases.glob(f"[!.]*/{layout.RELEASE_RECORD_NAME}")))
+    return [folder for folder in ours if folder.name not in {*needed, *bases}]
+
+
+@contextlib.contextmanager
+def staging(releases: Path) -> Iterator[Path]:
+    """Scratch space on the releases' own disk. What a killed run left there goes first."""
+    folder = releases / ".staging"
+    shutil.rmtree(folder, ignore_errors=True)
+    make_folders(folder)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def discard(folder: Path) -> None:
+    """In one step, so that a killed run leaves no half of a release."""
+    with staging(folder.parent) as scratch:
+        folder.rename(scratch / folder.name)
+
+
+def _prefix(staged: Path) -> Path:
+    """Where bin/ollama is. People pack their own builds with a folder on top."""
+    for prefix in (staged, *sorted(staged.iterdir())):
+        if (prefix / "bin" / "ollama").is_file() and not prefix.is_symlink():
+            return prefix
+    raise HostError("It holds no bin/ollama.")
+
+
 @dataclass(frozen=True)
 class Release:
-    """`archives` maps file names to pinned digests or None. The first is the base archive."""
+    """`archives` maps file names to pinned digests or None. The first is the base archive.
+
+    An own `build` is the only archive, and has a folder `name` of its own.
+    """
 
     version: str
     url: str
@@ -36,40 +90,37 @@ class Release:
     login: str | None = None
     releases: Path = layout.RELEASES
     downloads: Path = layout.DOWNLOADS
+    build: Source | None = None
+    name: str | None = None
 
     @property
     def folder(self) -> Path:
-        return self.releases / self.version
+        return self.releases / (self.name or self.version)
 
     def missing(self) -> list[str]:
         """The archives that were never unpacked, are not the pinned ones, or have lost files since."""
+        if self.build:
+            return [] if is_whole(self.folder) else [self.build.name]
         unpacked = self._unpacked()
         return [name for name in self.archives if name not in unpacked or not self._is_whole(name, unpacked[name])]
 
     def install(self, names: list[str]) -> None:
-        make_folders(self.downloads)
-        staging = self.releases / ".staging"
-        digests = self._digests(names)
-        archives = {name: self.downloads / f"{digests[name][:16]}-{name}" for name in names}
-        try:
-            shutil.rmtree(staging, ignore_errors=True)
-            for name in names:
-                self._stage(name, digests[name], archives[name], staging / name)
-            for name in names:
-                self._move_in(name, digests[name], staging / name)
-                archives[name].unlink()
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        sources = [self.build] if self.build else self._official(names)
+        with staging(self.releases) as scratch:
+            staged = [self._stage(source, scratch / source.name) for source in sources]
+            for source, folder in zip(sources, staged, strict=True):
+                self._move_in(source.name, source.sha256, folder)
+                source.download_path(self.downloads).unlink(missing_ok=True)
 
     def _unpacked(self) -> dict[str, Any]:
-        return dict((read_record(self.folder / layout.RELEASE_RECORD_NAME) or {}).get("archives", {}))
+        return dict(record_of(self.folder).get("archives", {}))
 
     def _is_whole(self, name: str, unpacked: dict[str, Any]) -> bool:
-        try:
-            intact = all((self.folder / file).lstat().st_size == size for file, size in unpacked["files"].items())
-        except OSError:
-            return False
-        return intact and self.archives[name] in (None, unpacked["sha256"])
+        return has_files(self.folder, unpacked["files"]) and self.archives[name] in (None, unpacked["sha256"])
+
+    def _official(self, names: list[str]) -> list[Source]:
+        digests = self._digests(names)
+        return [Source(name, digests[name], f"{self.url}/v{self.version}/{name}", self.login) for name in names]
 
     def _digests(self, names: list[str]) -> dict[str, str]:
         pinned = {name: digest for name in names if (digest := self.archives[name])}
@@ -85,21 +136,20 @@ class Release:
             raise HostError(f"{url} holds no checksum for {', '.join(unlisted)}. {remedy}")
         return digests
 
-    def _stage(self, name: str, digest: str, archive: Path, staged: Path) -> None:
+    def _stage(self, source: Source, staged: Path) -> Path:
         try:
-            fetch_verified(f"{self.url}/v{self.version}/{name}", self.login, digest, archive)
-            unpack(archive, staged)
-            if name == next(iter(self.archives)) and not (staged / "bin" / "ollama").is_file():
-                raise HostError("It holds no bin/ollama.")
+            source.unpack(self.downloads, staged)
+            return _prefix(staged) if self.build or source.name == next(iter(self.archives)) else staged
         except HostError as error:
+            origin = "the mirror (ollama_download_url), ollama_checksums"
             raise HostError(
-                f"{name} of Ollama {self.version}: {error} The running service was not touched. "
-                "Check the mirror (ollama_download_url), ollama_checksums and the free disk space."
+                f"{source.name} of Ollama {self.version}: {error} The running service was not touched. "
+                f"Check {'ollama_build, ollama_build_sha256' if self.build else origin} and the free disk space."
             ) from None
 
     def _move_in(self, name: str, digest: str, staged: Path) -> None:
         unpacked = self._unpacked()
-        files = _sizes(staged)
+        files = sizes(staged)
         for file in files:
             make_folders((self.folder / file).parent)
             (staged / file).replace(self.folder / file)

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from . import layout, systemd
+from . import layout, stores, systemd, unit_files
+from .changes import Changes
 from .commands import run
 from .errors import HostError
-from .files import Diff, Wanted, converge
-from .launcher import INPUTS_VARIABLE, inputs_stamp
+from .files import Wanted, converge
+from .launcher import INPUTS, INPUTS_VARIABLE, inputs_stamp
 from .ollama_api import Api
 from .records import read_record
+from .release import record_of
+from .states import History
 
 CARDS_SERVICE = "ollama-cards.service"
 START_SECONDS = 180
 STOP_SECONDS = 100
+_KEY = ".ollama/id_ed25519"
 
 
 def _started_from_current_files(pid: str) -> bool:
@@ -26,10 +32,10 @@ def _started_from_current_files(pid: str) -> bool:
     return f"{INPUTS_VARIABLE}={inputs_stamp()}".encode() in environment
 
 
-def _reason_to_start(unit: dict[str, str], link_changes: bool) -> str | None:
+def _reason_to_start(unit: dict[str, str], inputs_change: bool) -> str | None:
     if unit["ActiveState"] != "active":
         return "it was not running"
-    if link_changes or not _started_from_current_files(unit["MainPID"]):
+    if inputs_change or not _started_from_current_files(unit["MainPID"]):
         return "its release or settings have changed since it started"
     proof = read_record(layout.PROOF_RECORD) or {}
     # Ollama looks for cards once, at start, so a repaired host needs a new start to be found good.
@@ -38,7 +44,8 @@ def _reason_to_start(unit: dict[str, str], link_changes: bool) -> str | None:
     return None
 
 
-def _restart(wait_seconds: int) -> None:
+def restart(wait_seconds: int) -> None:
+    run("systemctl", "daemon-reload")
     run("systemctl", "reset-failed", layout.SERVICE, check=False)
     run("systemctl", "restart", layout.SERVICE, timeout=wait_seconds + STOP_SECONDS + 30, check=False)
 
@@ -58,30 +65,74 @@ def _wait_for_api(api: Api) -> None:
     raise HostError(f"Ollama did not start. Its log ends:\n{systemd.recent_log(layout.SERVICE, CARDS_SERVICE)}")
 
 
-def serve(version: str, api: Api, wait_seconds: int, check_mode: bool) -> tuple[list[str], list[Diff]]:
-    """Switches to a release and has it running. Returns what was done, and the links' diffs."""
-    release = layout.RELEASES / version
-    if not check_mode and read_record(release / layout.RELEASE_RECORD_NAME) is None:
-        raise HostError(f"Ollama {version} is not unpacked in {release}. Run ollama_release first.")
-    switch = converge([Wanted(layout.CURRENT_RELEASE, "link", str(release))], check_mode)
-    diffs = list(switch)
+def stale_invocation() -> str | None:
+    """The running service's id, if it started from other files than those on disk."""
+    unit = systemd.show(layout.SERVICE, "MainPID", "InvocationID")
+    return unit["InvocationID"] if unit["MainPID"] != "0" and not _started_from_current_files(unit["MainPID"]) else None
+
+
+def _note_store() -> None:
+    record = read_record(layout.SERVICE_RECORD)
+    if record and layout.ENVIRONMENT.exists():
+        settings = unit_files.environment_file(layout.ENVIRONMENT.read_text(errors="replace"))
+        stores.note_use(record["version"], settings.get("OLLAMA_MODELS", ""))
+
+
+def _take_over(found: dict[str, Any]) -> None:
+    if found["version"]:
+        stores.note_use(found["version"], found["models_dir"])
+    # Private registries know a host by this key. It is copied with its owner's rights, not root's.
+    for name in (_KEY, f"{_KEY}.pub"):
+        old, new = Path(found["home"], name), layout.SERVICE_HOME / name
+        if old.is_file() and not new.exists():
+            run("runuser", "-u", layout.SERVICE_USER, "--", "install", "-D", "-m", "600", str(old), str(new))
+
+
+def _switch(plan: dict[str, Any], files: list[Wanted], history: History, changes: Changes) -> bool:
+    """Writes the files and the link together. Says whether the server's own inputs change."""
+    wanted = [*files, Wanted(layout.CURRENT_RELEASE, "link", str(layout.RELEASES / plan["folder"]))]
+    if plan["adopt"]:
+        # The unit that is replaced may hold secrets.
+        wanted = [replace(each, show_diff=False) if each.path == layout.UNIT else each for each in wanted]
+    changing = {Path(diff["after_header"]) for diff in converge(wanted, check_mode=True)}
+    if not changing:
+        return False
+    history.keep(stale_invocation(), plan["accept_unverified"])
+    if plan["adopt"]:
+        history.adopt(plan["adopt"])
+    if not changes.check_mode:
+        _note_store()
+    changes.files(*(each for each in wanted if each.state == "directory"))
+    if plan["adopt"] and not changes.check_mode:
+        _take_over(plan["adopt"])
+    changes.files(*(each for each in wanted if each.state != "directory"))
+    return bool(changing & set(INPUTS))
+
+
+def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
+    """Switches to a release and has it running. Says whether that is the last good state."""
+    release = layout.RELEASES / plan["folder"]
+    if not changes.check_mode and not record_of(release):
+        raise HostError(f"Ollama {plan['version']} is not unpacked in {release}. Run ollama_release first.")
+    if not files and (read_record(layout.SERVICE_RECORD) or {}).get("version") != plan["version"]:
+        raise HostError(f"The service is not set up for Ollama {plan['version']}. Run the ollama role.")
+    history = History(changes)
+    inputs_change = _switch(plan, files, history, changes)
     # Somebody else's ollama command is left alone.
     if not layout.COMMAND.exists():
-        diffs += converge([Wanted(layout.COMMAND, "link", f"{layout.CURRENT_RELEASE}/bin/ollama")], check_mode)
-    actions = [f"linked {diff['after_header']}" for diff in diffs]
+        changes.files(Wanted(layout.COMMAND, "link", f"{layout.CURRENT_RELEASE}/bin/ollama"))
     unit = systemd.show(layout.SERVICE, "ActiveState", "MainPID", "InvocationID", "UnitFileState")
-    reason = _reason_to_start(unit, bool(switch))
-    if not check_mode and (reason or systemd.needs_reload(layout.SERVICE, CARDS_SERVICE)):
+    reason = _reason_to_start(unit, inputs_change)
+    if not changes.check_mode and not reason and systemd.needs_reload(layout.SERVICE, CARDS_SERVICE):
         run("systemctl", "daemon-reload")
-    if unit["UnitFileState"] != "enabled":
-        actions.append("enabled the service")
-        if not check_mode:
-            run("systemctl", "enable", layout.SERVICE)
-    if reason:
-        actions.append(f"started the service: {reason}")
-        if not check_mode:
-            _restart(wait_seconds)
+    if unit["UnitFileState"] != "enabled" and changes.will("enable the service"):
+        run("systemctl", "enable", layout.SERVICE)
+    if reason and changes.will(f"start the service: {reason}"):
+        _note_store()
+        restart(plan["wait_seconds"])
     # Also without a restart: just after a boot, it may be running and not yet listening.
-    if not check_mode:
-        _wait_for_api(api)
-    return actions, diffs
+    if not changes.check_mode:
+        _wait_for_api(Api(plan["listen_address"], plan["port"]))
+        if stale_invocation():
+            raise HostError("systemd did not restart Ollama, which still runs as before. See `systemctl cat ollama`.")
+    return history.is_kept()

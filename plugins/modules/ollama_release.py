@@ -10,8 +10,10 @@ short_description: Unpack an Ollama release beside the running one
 version_added: 1.0.0
 description:
   - Fetches the archives that the host lacks, checks their SHA-256 and unpacks them, owned by root,
-    in C(/opt/ollama/releases/VERSION). The running service is not touched.
-  - An archive without a pinned digest is checked against the release's C(sha256sum.txt).
+    in a folder of C(/opt/ollama/releases). The running service is not touched.
+  - An official archive without a pinned digest is checked against the release's C(sha256sum.txt).
+  - An own build and a release with a rocBLAS overlay each get a folder of their own. A file or folder on the
+    controller is sent only if the host needs it.
   - An archive may be 16 GiB, and hold 100,000 files and 64 GiB.
 author: The gfxfleet.rocm maintainers
 extends_documentation_fragment: gfxfleet.rocm.attributes.diff
@@ -23,6 +25,16 @@ options:
   login:
     description: C(user:password) for the download site.
     type: str
+  build_login:
+    description: C(user:password) for the site with the own build.
+    type: str
+  overlay_login:
+    description: C(user:password) for the site with the overlay.
+    type: str
+  uploads:
+    description: What the controller has sent. The module's action plugin sets it.
+    type: dict
+    default: {}
 """
 
 EXAMPLES = r"""
@@ -43,27 +55,64 @@ unpacked:
   elements: str
 """
 
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import layout
+from ..module_utils.changes import Changes
+from ..module_utils.overlay import Overlay
 from ..module_utils.release import Release
 from ..module_utils.running import finish, plan_part
+from ..module_utils.service import stale_invocation
+from ..module_utils.sources import Source
+from ..module_utils.states import History
+
+
+def _source(module: AnsibleModule, part: dict[str, Any], kind: str) -> Source:
+    sent = module.params["uploads"].get(kind)
+    upload = (Path(sent["path"]), sent["is_folder"]) if sent else (None, False)
+    return Source(part["name"], part["sha256"], part["url"], module.params[f"{kind}_login"], *upload)
+
+
+def _planned(module: AnsibleModule, plan: dict[str, Any]) -> tuple[Release, Overlay | None]:
+    archives = {archive["name"]: archive["sha256"] for archive in plan["archives"]}
+    build = _source(module, plan["build"], "build") if plan["build"] else None
+    name = plan["build"]["folder"] if plan["build"] else None
+    release = Release(plan["version"], plan["download_url"], archives, module.params["login"], build=build, name=name)
+    if not (part := plan["overlay"]):
+        return release, None
+    source, folder = _source(module, part, "overlay"), layout.RELEASES / plan["folder"]
+    return release, Overlay(source, release.folder, folder, part["targets"], part["needs_index"])
 
 
 def unpack(module: AnsibleModule) -> dict[str, Any]:
-    plan = plan_part(module, "release", "version", "download_url", "archives")
-    archives = {archive["name"]: archive["sha256"] for archive in plan["archives"]}
-    release = Release(plan["version"], plan["download_url"], archives, module.params["login"])
+    keys = ("version", "folder", "download_url", "archives", "build", "overlay", "accept_unverified")
+    plan = plan_part(module, "release", *keys)
+    release, overlay = _planned(module, plan)
     missing = release.missing()
-    if missing and not module.check_mode:
+    if overlay and not missing and overlay.is_in_place():
+        overlay = None
+    needed = {"build": release.build if missing else None, "overlay": overlay.source if overlay else None}
+    awaited = [kind for kind, source in needed.items() if source and source.awaits_upload]
+    if awaited and not module.check_mode:
+        return {"changed": False, "awaits": awaited}
+    changes = Changes(module.check_mode)
+    if missing or overlay:
+        # This may add to the running release, after which its proof no longer speaks for what is on disk.
+        History(changes).keep(stale_invocation(), plan["accept_unverified"])
+    if missing and changes.will(f"unpack {', '.join(missing)} in {release.folder}"):
         release.install(missing)
-    diff = {"prepared": "".join(f"unpack {name} in {release.folder}\n" for name in missing)}
-    return {"changed": bool(missing), "path": str(release.folder), "unpacked": missing, "diff": diff}
+    if overlay and changes.will(f"lay {overlay.source.name} over it in {overlay.folder}"):
+        changes.warnings += overlay.install()
+    unpacked = missing + ([overlay.source.name] if overlay else [])
+    return {**changes.result(), "path": str(layout.RELEASES / plan["folder"]), "unpacked": unpacked, "awaits": awaited}
 
 
 def main() -> None:
-    spec = {"release": {"type": "dict", "required": True}, "login": {"type": "str", "no_log": True}}
+    logins = {name: {"type": "str", "no_log": True} for name in ("login", "build_login", "overlay_login")}
+    spec = {"release": {"type": "dict", "required": True}, "uploads": {"type": "dict", "default": {}}, **logins}
     finish(AnsibleModule(spec, supports_check_mode=True), unpack)
 
 

@@ -9,11 +9,15 @@ module: ollama_service
 short_description: Switch to the planned Ollama release and have it running
 version_added: 1.0.0
 description:
-  - Points C(/opt/ollama/current) at the release, enables C(ollama.service) and waits for its API.
+  - Writes the service's files, points C(/opt/ollama/current) at the release, enables C(ollama.service) and waits
+    for its API. Without O(files), the service must already be set up for the release.
+  - A proven state is kept for M(gfxfleet.rocm.ollama_state) before any of it is replaced.
   - The service is restarted only if the running process started from other files than those now on disk,
     or if the last proof found that this start did not see its cards.
 author: The gfxfleet.rocm maintainers
-extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes.diff
+  - gfxfleet.rocm.files
 options:
   release:
     description: The C(ollama) part of the plan from M(gfxfleet.rocm.gfx_gate).
@@ -22,7 +26,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Serve the planned release
+- name: Wait for Ollama, and start it if it is down
   gfxfleet.rocm.ollama_service:
     release: "{{ gfx_plan.ollama }}"
 """
@@ -33,26 +37,33 @@ actions:
   returned: success
   type: list
   elements: str
+kept:
+  description: Whether the release and its settings are the last good state.
+  returned: success
+  type: bool
 """
 
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.ollama_api import Api
+from ..module_utils.changes import Changes
+from ..module_utils.files import FILES_OPTION, wanted_file
 from ..module_utils.running import finish, plan_part
 from ..module_utils.service import serve
 
 
 def converge(module: AnsibleModule) -> dict[str, Any]:
-    plan = plan_part(module, "release", "version", "listen_address", "port", "wait_seconds")
-    api = Api(plan["listen_address"], plan["port"])
-    actions, diffs = serve(plan["version"], api, plan["wait_seconds"], module.check_mode)
-    return {"changed": bool(actions), "actions": actions, "diff": diffs}
+    keys = ("version", "folder", "listen_address", "port", "wait_seconds", "adopt", "accept_unverified")
+    changes = Changes(module.check_mode)
+    files = [wanted_file(entry) for entry in module.params["files"] or ()]
+    kept = serve(plan_part(module, "release", *keys), files, changes)
+    return {**changes.result(), "kept": kept}
 
 
 def main() -> None:
-    finish(AnsibleModule({"release": {"type": "dict", "required": True}}, supports_check_mode=True), converge)
+    spec = {"release": {"type": "dict", "required": True}, "files": FILES_OPTION}
+    finish(AnsibleModule(spec, supports_check_mode=True), converge)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,100 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: ollama_state
+short_description: Keep Ollama's proven state, or go back to one
+version_added: 1.0.0
+description:
+  - A state is a release together with the service's units and settings. Going back needs no network.
+  - Only a state that M(gfxfleet.rocm.ollama_check) has passed is kept. C(docs/upgrades.md) says which stay.
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+options:
+  step:
+    description:
+      - V(keep) takes the present state for the last good one if it is proven, and removes releases that none needs.
+      - V(undo) goes from an unproven state to the last good one, and otherwise does nothing.
+      - V(rollback) also goes from a proven state to the one before it, once. It fails if there is none.
+      - V(forget) removes the records, and gives an adopted host its unit back.
+    type: str
+    choices: [keep, undo, rollback, forget]
+    required: true
+  version:
+    description: For V(rollback), the release to go to. A host that runs it stays.
+    type: str
+  restart:
+    description: Whether to restart the service after going back. A service that is handed back always is.
+    type: bool
+    default: true
+  accept_unverified:
+    description: Whether a proof with incomplete evidence counts as passed.
+    type: bool
+    default: false
+  wait_seconds:
+    description: How long the service waits for its cards.
+    type: int
+    default: 180
+"""
+
+EXAMPLES = r"""
+- name: Go back after a failed proof
+  gfxfleet.rocm.ollama_state:
+    step: undo
+"""
+
+RETURN = r"""
+went_back_to:
+  description: The state in words, or null if the host stayed.
+  returned: success
+  type: str
+can_be_proven:
+  description: False if the host went back to a service that the collection did not set up.
+  returned: success
+  type: bool
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.changes import Changes
+from ..module_utils.running import finish
+from ..module_utils.service import restart, stale_invocation
+from ..module_utils.states import History, Return
+
+
+def take_step(module: AnsibleModule) -> dict[str, Any]:
+    given, changes = module.params, Changes(module.check_mode)
+    history, back = History(changes), Return(None)
+    if given["step"] == "forget":
+        history.forget()
+    else:
+        history.keep(stale_invocation(), given["accept_unverified"])
+    if given["step"] == "keep" and history.is_kept():
+        history.prune()
+    elif given["step"] == "undo":
+        back = history.undo_unproven()
+    elif given["step"] == "rollback":
+        back = history.step_back(given["version"])
+    if back.to and (given["restart"] or not back.can_be_proven) and changes.will("restart the service"):
+        restart(given["wait_seconds"])
+    return {**changes.result(), "went_back_to": back.to, "can_be_proven": back.can_be_proven}
+
+
+def main() -> None:
+    spec = {
+        "step": {"type": "str", "choices": ["keep", "undo", "rollback", "forget"], "required": True},
+        "version": {"type": "str"},
+        "restart": {"type": "bool", "default": True},
+        "accept_unverified": {"type": "bool", "default": False},
+        "wait_seconds": {"type": "int", "default": 180},
+    }
+    finish(AnsibleModule(spec, supports_check_mode=True), take_step)
+
+
+if __name__ == "__main__":
+    main()
