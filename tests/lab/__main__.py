@@ -24,6 +24,9 @@ def parser() -> argparse.ArgumentParser:
     kind = up.add_mutually_exclusive_group()
     kind.add_argument("--kernel", action="store_true", help="containers with kernel packages, DKMS and GRUB's tools")
     kind.add_argument("--vm", action="store_true", help="QEMU guests that boot a real kernel through GRUB")
+    kind.add_argument("--docker", action="store_true", help="containers with a Docker engine and the stack's images")
+    up.add_argument("--no-engine", action="store_true", help="with --docker: leave installing Docker to the roles")
+    up.add_argument("--webui", action="store_true", help="with --docker: the real Open WebUI, not a placeholder")
     commands.add_parser("down", help="remove the lab, or what is left of it")
     run = commands.add_parser("run", help="run a shell command as root in a host")
     run.add_argument("host")
@@ -55,6 +58,9 @@ def main() -> int:
                 standin=args.standin,
                 kernel=args.kernel,
                 vm=args.vm,
+                docker=args.docker,
+                engine=not args.no_engine,
+                webui=args.webui,
                 os=args.os,
             )
             print(f"Up: {', '.join(host.name for host in lab.hosts)}. Simulated cards: {args.gpus}.")

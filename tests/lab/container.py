@@ -3,9 +3,10 @@
 import uuid
 from pathlib import Path
 
-from . import cgroups, identity, network
+from . import cgroups, docker, identity, network
 from .container_host import ContainerHost
 from .guest.places import SHARE
+from .mirror import Mirror
 from .paths import guest_file
 from .rootfs import RootFs
 from .system import write
@@ -21,7 +22,8 @@ exec systemd-nspawn "$@"
 """
 
 
-def start(host: ContainerHost, rootfs: RootFs, gpus: str, apt_url: str) -> None:
+def start(host: ContainerHost, rootfs: RootFs, gpus: str, apt_url: str, registry: Mirror | None = None) -> None:
+    """With a `registry`, the host can run Docker."""
     for folder in (host.upper, host.share, host.folder / "work", host.folder / "root"):
         folder.mkdir(parents=True)
     host.lower.symlink_to(rootfs.tree)
@@ -43,6 +45,7 @@ def start(host: ContainerHost, rootfs: RootFs, gpus: str, apt_url: str) -> None:
         "--timezone=off",
         # systemd enforces DevicePolicy= with BPF.
         "--system-call-filter=bpf",
+        *(docker.prepare(host, registry, rootfs.codename) if registry else ()),
         INIT,
         f"{host.address}/{network.PREFIX_LENGTH}",
     ]
@@ -51,7 +54,7 @@ def start(host: ContainerHost, rootfs: RootFs, gpus: str, apt_url: str) -> None:
         ["unshare", "--mount", "sh", "-ec", BOOT, host.folder, *nspawn],
         host.console_log,
         # nspawn's lock files would outlive a killed host.
-        {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"},
+        {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"} | (docker.NSPAWN_ENVIRONMENT if registry else {}),
     )
 
 

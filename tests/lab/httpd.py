@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
 from pathlib import Path
+from typing import Any
 
 
 def main(address: str, port: str, folder: str, request_log: str) -> None:
@@ -13,6 +14,11 @@ def main(address: str, port: str, folder: str, request_log: str) -> None:
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
         timeout = 60
+
+        def guess_type(self, path: Any) -> str:
+            # Docker tells the kinds of manifest apart by this header.
+            is_manifest = Path(path).parent.name == "manifests" and Path(path).is_file()
+            return json.loads(Path(path).read_text())["mediaType"] if is_manifest else super().guess_type(path)
 
         def log_request(self, code: int | str = 0, size: int | str = 0) -> None:
             # This runs before the answer is sent, so a client that has its answer is in the log.

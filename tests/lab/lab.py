@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import amd, cards, cgroups, container, debian, kernel_rootfs, network, prerequisites, releases, rootfs, ssh
+from . import docker as docker_hosts
+from . import amd, cards, cgroups, container, debian, images, kernel_rootfs, network, prerequisites, releases, rootfs, ssh
 from .container_host import ContainerHost
 from .host import Host
 from .kernel_host import KernelHost
@@ -20,10 +21,11 @@ from .vm.host import VmHost
 
 INVENTORY = STATE / "inventory.yml"
 DESCRIPTION = STATE / "lab.json"
+MIRROR = Mirror(STATE / "mirror")
 OWNER = RUNTIME / "owner"
 # Without CAP_SYS_RESOURCE, a container cannot raise the limit that it inherits.
 MEMLOCK_LIMIT = 8 * 1024 * 1024
-KINDS: dict[str, Callable[[int], Host]] = {"plain": ContainerHost, "kernel": KernelHost, "vm": VmHost}
+KINDS: dict[str, Callable[[int], Host]] = {"plain": ContainerHost, "docker": ContainerHost, "kernel": KernelHost, "vm": VmHost}
 
 # Starts a host, given its number, its cards and the address of its Debian mirror.
 Starter = Callable[[int, str, str], None]
@@ -58,22 +60,34 @@ class Lab:
         standin: bool = False,
         kernel: bool = False,
         vm: bool = False,
+        docker: bool = False,
+        engine: bool = True,
+        webui: bool = False,
         os: str = rootfs.DEFAULT_OS,
     ) -> Lab:
-        """Boot fresh hosts, in place of any that this checkout has."""
+        """Boot fresh hosts, in place of any that this checkout has.
+
+        `docker` hosts can run Docker, and have it installed unless `engine` is false. With `webui`, Open WebUI is real.
+        """
         cards.parse(gpus)
         if false_gpu and standin:
             raise LabError("Choose the false GPU or the stand-in, not both.")
         if kernel and vm:
             raise LabError("Choose a container with a kernel or a VM, not both.")
+        if webui and not docker:
+            raise LabError("The real Open WebUI needs hosts with Docker.")
+        if docker and (kernel or vm or os != rootfs.DEFAULT_OS):
+            raise LabError(f"Docker runs in the default kind of host, on {rootfs.DEFAULT_OS}.")
         if not 1 <= hosts <= network.MAX_HOSTS:
             raise LabError(f"A lab has 1 to {network.MAX_HOSTS} hosts.")
         prerequisites.install()
         system = rootfs.build(os)
         flavour: releases.Flavour = "standin" if standin else "false-gpu" if false_gpu else "plain"
-        kind = "vm" if vm else "kernel" if kernel else "plain"
+        kind = "vm" if vm else "kernel" if kernel else "docker" if docker else "plain"
         repository = debian.repository(system)
         content = {**_repositories(repository), **_releases(flavour, os)}
+        if docker:
+            content |= {"debian-docker": docker_hosts.repository(system), "v2": images.registry(flavour, webui)}
         start = _prepare(kind, system, repository)
         lab = cls._described(kind, hosts, repository.kernels)
         with locked(LOCK, timeout=300), public_umask():
@@ -82,6 +96,8 @@ class Lab:
             _tear_down()
             try:
                 lab._start(start, gpus, content)
+                for host in lab.hosts if docker and engine else ():
+                    docker_hosts.install_engine(host, lab.mirror)
                 write(DESCRIPTION, json.dumps([kind, hosts, repository.kernels]))
             except BaseException:
                 _tear_down()
@@ -115,7 +131,7 @@ class Lab:
 
     @classmethod
     def _described(cls, kind: str, count: int, kernels: Kernels) -> Lab:
-        return cls([KINDS[kind](number) for number in range(1, count + 1)], Mirror(STATE / "mirror"), kernels)
+        return cls([KINDS[kind](number) for number in range(1, count + 1)], MIRROR, kernels)
 
     def _start(self, start: Starter, gpus: str, content: dict[str, Path]) -> None:
         write(OWNER, str(CHECKOUT))
@@ -159,7 +175,8 @@ def _prepare(kind: str, system: rootfs.RootFs, repository: debian.Repository) ->
     if kind == "kernel":
         with_kernel = kernel_rootfs.for_container(system, repository)
         return lambda number, gpus, url: container.start(KernelHost(number), with_kernel, gpus, url)
-    return lambda number, gpus, url: container.start(ContainerHost(number), system, gpus, url)
+    registry = MIRROR if kind == "docker" else None
+    return lambda number, gpus, url: container.start(ContainerHost(number), system, gpus, url, registry)
 
 
 def _repositories(repository: debian.Repository) -> dict[str, Path]:

@@ -37,6 +37,11 @@ class Mirror:
         return f"http://{self.address}:{self.port}"
 
     @property
+    def registry(self) -> str:
+        """As the first part of an image's name."""
+        return f"{self.address}:{self.port}"
+
+    @property
     def amd_fingerprint(self) -> str:
         """Of the key that signs /amd."""
         return aptrepo.signing_key(amd.CLASSIC_KEY).fingerprint
@@ -72,7 +77,7 @@ class Mirror:
 
 
 def _copy_or_link(source: str, target: str) -> None:
-    if source.endswith(".deb") and Path(source).stat().st_size >= LINK_FROM_BYTES:
+    if (source.endswith(".deb") or "/blobs/" in source) and Path(source).stat().st_size >= LINK_FROM_BYTES:
         Path(target).symlink_to(source)
     else:
         shutil.copy2(source, target)

@@ -1,0 +1,54 @@
+"""What a container host needs to run a real Docker engine."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from . import aptrepo, bundle, debian, identity, images
+from .cache import cached
+from .container_host import ContainerHost
+from .host import Host
+from .mirror import Mirror
+from .rootfs import RootFs
+from .system import write
+from .upstream import Upstream
+
+PACKAGES = ("docker-cli", "docker-compose", "docker.io")
+NSPAWN_OPTIONS = ("--capability=all", "--system-call-filter=add_key keyctl")
+NSPAWN_ENVIRONMENT = {"SYSTEMD_NSPAWN_API_VFS_WRITABLE": "network"}
+RUNC = f"""#!/bin/sh -e
+case " $* " in *" create "*) /{identity.PROGRAMS}/runc "$@" ;; esac
+exec "$(PATH=/usr/sbin:/usr/bin command -v runc)" "$@"
+"""
+
+
+def repository(rootfs: RootFs) -> Path:
+    """Debian's packages of Docker, apart from the others because only these hosts need them."""
+    key = aptrepo.signing_key("debian")
+
+    def fill(folder: Path) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            debs = Upstream(rootfs, ["main"], Path(scratch)).download([*PACKAGES, "apparmor"])
+            aptrepo.write_repository(folder, rootfs.codename, {"main": debs}, key, origin="Debian")
+
+    return cached(f"apt-docker-{rootfs.codename}", (PACKAGES, rootfs.tree.parent.name, key.fingerprint), fill)
+
+
+def prepare(host: ContainerHost, mirror: Mirror, codename: str) -> list[str]:
+    """Lay out the host's files. Returns systemd-nspawn's further options."""
+    source = aptrepo.source(f"{mirror.url}/debian-docker", codename, "main", debian.KEYRING)
+    write(host.upper / "etc/apt/sources.list.d/debian-docker.sources", source)
+    settings = {"registry-mirrors": [mirror.url], "insecure-registries": [mirror.registry]}
+    write(host.upper / "etc/docker/daemon.json", json.dumps(settings))
+    write(host.upper / identity.PROGRAMS / "runc", bundle.program("runc"), 0o755)
+    write(host.upper / "usr/local/sbin/runc", RUNC, 0o755)
+    # An overlay cannot be the upper layer of another.
+    (host.folder / "docker").mkdir()
+    return [*NSPAWN_OPTIONS, f"--bind={host.folder / 'docker'}:/var/lib/docker"]
+
+
+def install_engine(host: Host, mirror: Mirror) -> None:
+    """Docker's mirror setting covers Docker Hub only, so the one image from elsewhere is put in place."""
+    host.run(f"apt-get update && apt-get install --yes --no-install-recommends {' '.join(PACKAGES)}")
+    webui = f"{mirror.registry}/{images.WEBUI}"
+    host.run(f"docker pull {webui} && docker tag {webui} {images.WEBUI_REGISTRY}/{images.WEBUI}", timeout=900)
