@@ -47,6 +47,11 @@
             - not ansible_check_mode
           tags: [amdgpu, ollama, verify]
 
+        - name: Set up monitoring
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.monitoring
+          tags: [monitoring]
+
         - name: Deploy Ollama
           ansible.builtin.import_role:
             name: gfxfleet.rocm.ollama

@@ -19,6 +19,7 @@ ROLES = {
     "amdgpu": ("Set up the amdgpu kernel driver and its firmware", "Remove the role's files and keep the driver"),
     "rocm": ("Install ROCm's user space at a chosen version", "Remove the ROCm that the role installed"),
     "host_tuning": ("Set up the kernel's settings and access to the cards", "Remove the role's drop-in files"),
+    "monitoring": ("Export the cards' metrics and watch the host", "Remove monitoring and keep the recordings"),
     "reboot": ("Reboot the host if it needs it and may", "Remove the record of the last reboot"),
     "ollama": ("Run Ollama under systemd on the planned cards", "Remove Ollama and keep the models"),
     "verify": ("Prove that the tokens come from the GPU", "Remove the record of the last proof"),

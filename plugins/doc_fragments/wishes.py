@@ -6,6 +6,70 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  monitoring_enabled:
+    description: False removes monitoring from the host.
+    type: raw
+    default: true
+  monitoring_listen_address:
+    description: Where the exporters listen. They have no authentication.
+    type: raw
+    default: 127.0.0.1
+  monitoring_port:
+    description: The port of the role's own node_exporter, with the watcher's metrics.
+    type: raw
+    default: 9906
+  monitoring_exporter:
+    description: C(amd) adds AMD's exporter, C(node) does not, and C(auto) adds it where AMD supports
+      the host.
+    type: raw
+    default: auto
+  monitoring_amd_port:
+    description: The port of AMD's exporter.
+    type: raw
+    default: 5000
+  monitoring_temperature_margin:
+    description: Alert when a sensor is within this many degrees of its own critical limit.
+    type: raw
+    default: 10
+  monitoring_temperature_gap:
+    description: Alert when a card is this many degrees hotter than a like neighbour.
+    type: raw
+    default: 20
+  monitoring_vram_percent:
+    description: Alert when more than this share of a card's VRAM is in use.
+    type: raw
+    default: 98
+  monitoring_recorder:
+    description: Whether to record the cards' readings as CSV.
+    type: raw
+    default: false
+  monitoring_recorder_seconds:
+    description: Seconds between the recorder's rows.
+    type: raw
+    default: 5
+  monitoring_recorder_days:
+    description: Days of recordings to keep.
+    type: raw
+    default: 30
+  monitoring_recorder_megabytes:
+    description: The most that all recordings may take.
+    type: raw
+    default: 500
+  monitoring_scrape_address:
+    description: Where Prometheus finds the host. If not set, the listen address, or C(ansible_host).
+    type: raw
+  monitoring_alertmanagers:
+    description: 'Alertmanagers for Prometheus to notify: URLs, or C(HOST[:PORT]).'
+    type: raw
+    default: []
+  monitoring_prometheus_url:
+    description: Where Grafana finds Prometheus.
+    type: raw
+    default: http://127.0.0.1:9090
+  monitoring_config_dir:
+    description: The controller's folder that the C(monitoring_config) playbook writes to.
+    type: raw
+    default: monitoring-config
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.

@@ -10,6 +10,7 @@ from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
 from .kernel_plan import check_trial, plan_kernel
+from .monitoring_plan import plan_monitoring
 from .ollama_plan import plan_ollama
 from .reboot_plan import plan_reboot
 from .report import PARTS, TRIAL, Problem, Report
@@ -92,6 +93,7 @@ def decide(
     rocm = plan_rocm(wishes, system, choice.used, amdgpu["release"], reports["rocm"])
     tuning = plan_tuning(facts, wishes, reports["tuning"])
     tuning["kernel"] = plan_kernel(facts, wishes, choice.used if uses_gpu else [], reports["tuning"])
+    monitoring = plan_monitoring(facts, wishes, choice.used, reports["monitoring"])
     manages_driver = uses_gpu or amdgpu["target"] is not None
     reboot = plan_reboot(facts, wishes, amdgpu["driver"] if manages_driver else None, is_controller)
     driver = current_driver(facts)
@@ -118,6 +120,7 @@ def decide(
         "amdgpu": amdgpu if manages_driver else None,
         "rocm": rocm,
         "tuning": tuning,
+        "monitoring": monitoring,
         "reboot": reboot,
         "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,

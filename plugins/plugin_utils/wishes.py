@@ -11,6 +11,7 @@ from typing import Any
 
 from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, values
+from .monitoring_wishes import MonitoringWishes
 from .report import Report
 from .table import amd
 from .table.ollama import VARIABLES
@@ -24,7 +25,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Wishes(MonitoringWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -196,7 +197,7 @@ class Wishes:
 SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fields(Wishes)}
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
-_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
+_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",

@@ -26,6 +26,9 @@ def write(sys: Path, folder: Path, card: Card) -> None:
         values |= {"mem_info_vram_vendor": "samsung", "mem_busy_percent": 0}
     if card.unique_id:
         values["unique_id"] = f"{card.unique_id:016x}"
+    if model.has_ras:
+        values["serial_number"] = f"6922{card.bus:08d}"
+        attributes(folder / "ras", dict.fromkeys(("gfx_err_count", "umc_err_count"), "ue: 0\nce: 0"))
     attributes(folder, values)
     # Other sensors come first on a real host, so this number is not the card's.
     hwmon = folder / "hwmon" / f"hwmon{2 + (card.drm_card or 0)}"
@@ -37,6 +40,7 @@ def _sensors(card: Card) -> dict[str, object]:
     values: dict[str, object] = {"name": "amdgpu", "freq1_input": 925 * MICRO, "freq1_label": "sclk"}
     if card.model.integrated:
         return values | {"temp1_input": 41000, "temp1_label": "edge", "power1_input": 9 * MICRO, "power1_label": "PPT"}
+    values |= {"freq2_input": 350 * MICRO, "freq2_label": "mclk"}
     for number, (label, degrees) in enumerate((("edge", 34), ("junction", 36), ("mem", 33)), start=1):
         values |= {
             f"temp{number}_label": label,

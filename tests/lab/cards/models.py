@@ -30,6 +30,11 @@ class Model:
     integrated: bool = False
     xgmi: bool = False
 
+    @property
+    def has_ras(self) -> bool:
+        """Server cards count their errors and have a serial number."""
+        return "Instinct" in self.name
+
 
 def gfx_name(target_version: int) -> str:
     return f"gfx{target_version // 10000}{target_version // 100 % 100:x}{target_version % 100:x}"

@@ -1,0 +1,46 @@
+---
+- name: Write Prometheus's and Grafana's files on the controller
+  # With no host to work on, the play runs on the controller only to say so.
+  hosts: "{{ __gfx_pattern if query('ansible.builtin.inventory_hostnames', __gfx_pattern) else 'localhost' }}"
+  gather_facts: false
+  vars:
+    __gfx_pattern: "{{ gfx_hosts | default('gpu_hosts' if 'gpu_hosts' in groups else 'all') }}"
+    # Whatever --limit says: a host that dropped out of the targets would go unwatched.
+    __gfx_monitored: "{{ query('ansible.builtin.inventory_hostnames', __gfx_pattern) }}"
+  tasks:
+    - name: See which hosts have AMD's exporter
+      gfxfleet.rocm.gfx_facts:
+      become: true
+      ignore_unreachable: true
+      failed_when: false
+      when:
+        - inventory_hostname in __gfx_monitored
+        - monitoring_exporter | default('auto') | string | trim | lower not in ['node', 'amd']
+
+    - name: Write the files # noqa: run-once[task]
+      run_once: true
+      delegate_to: localhost
+      vars:
+        ansible_become: false
+        ansible_connection: local
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+      block:
+        - name: Work out the files
+          ansible.builtin.set_fact:
+            __gfx_files: "{{ query('gfxfleet.rocm.monitoring_files', *__gfx_monitored) }}"
+
+        - name: Make the folders
+          ansible.builtin.file:
+            path: "{{ item }}"
+            state: directory
+            mode: "0755"
+          loop: "{{ __gfx_files | map(attribute='path') | map('dirname') | unique }}"
+
+        - name: Write each file
+          ansible.builtin.copy:
+            dest: "{{ item.path }}"
+            content: "{{ item.content }}"
+            mode: "0644"
+          loop: "{{ __gfx_files }}"
+          loop_control:
+            label: "{{ item.path }}"

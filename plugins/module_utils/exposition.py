@@ -1,0 +1,56 @@
+"""The watcher's metrics, and Prometheus's text format for them."""
+
+from __future__ import annotations
+
+PREFIX = "gfxfleet_"
+
+METRICS = {
+    "cards_expected": "Cards in the plan.",
+    "cards_seen": "Cards in the plan that the driver shows.",
+    "card_present": "1 if the driver shows this planned card, with a KFD node where ROCm needs one.",
+    "card_info": "The names that the exporters have for a card.",
+    "card_clock_hertz": "A clock from sysfs, which node_exporter reads only from 1.9.0.",
+    "card_busy_percent": "The load of a card past card9, where node_exporter stops.",
+    "card_vram_used_bytes": "VRAM in use on a card past card9.",
+    "card_vram_size_bytes": "The VRAM of a card past card9.",
+    "card_resets_total": "Resets that the kernel has logged since boot.",
+    "card_uncorrectable_errors_total": "Uncorrectable errors in the RAS counters or the kernel's log since boot.",
+    "hung_workers": "Kernel workers that have waited in the GPU driver, without running, since the last look.",
+    "next_kernel_has_driver": "1 if the kernel that boots next can load the amdgpu module that the host uses.",
+    "reboot_pending": "1 if a kernel, a driver, a boot setting or a package waits for a reboot.",
+    "ollama_up": "1 if Ollama's API answers. Absent until Ollama is deployed.",
+    "cpu_fallback": "1 if Ollama computes on the CPU against the plan.",
+    "proof_failed": "1 if the last proof failed.",
+    "model_info": "A loaded model, with the verdict that the proof would give it.",
+    "model_vram_ratio": "The share of a loaded model that is in VRAM, by its least favourable witness.",
+    "spill_allowed": "1 if ollama_allow_spill is set.",
+    "alert_threshold": "This host's thresholds for the alert rules.",
+    "watcher_check_ok": "0 if this part of the watcher could not do its work.",
+    "watcher_last_run_timestamp_seconds": "When the watcher last ran.",
+}
+
+
+def _quoted(value: str) -> str:
+    # One invalid byte would make node_exporter drop the whole file.
+    valid = value.encode(errors="replace").decode()
+    return '"' + valid.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+class Samples:
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, float]] = {name: {} for name in METRICS}
+
+    def add(self, name: str, value: float | None, /, **labels: str) -> None:
+        """What is not known is left out, never given as 0."""
+        if value is not None:
+            pairs = ",".join(f"{label}={_quoted(text)}" for label, text in sorted(labels.items()))
+            self._values[name][f"{{{pairs}}}" if pairs else ""] = float(value)
+
+    def text(self) -> str:
+        lines = []
+        for name, values in self._values.items():
+            if values:
+                kind = "counter" if name.endswith("_total") else "gauge"
+                lines += [f"# HELP {PREFIX}{name} {METRICS[name]}", f"# TYPE {PREFIX}{name} {kind}"]
+                lines += [f"{PREFIX}{name}{labels} {value:.15g}" for labels, value in values.items()]
+        return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,122 @@
+"""What the watcher sees of the cards, the kernel and the next boot."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from . import driver, grub, layout
+from .card_readings import bound_cards
+from .errors import HostError
+from .exposition import Samples
+from .records import read_record
+from .sysfs import Tree
+
+_EVENTS = {"reset": "GPU reset begin", "uncorrectable": r"uncorrectable hardware error\("}
+KERNEL_EVENTS = "|".join(_EVENTS.values())
+# modinfo unpacks the whole module, which is too much work for every look.
+BOOT_CHECK_SECONDS = 300
+
+
+def watch_cards(samples: Samples, tree: Tree, gpus: list[dict[str, Any]], settings: dict[str, Any]) -> None:
+    needs_kfd = (read_record(tree.path(str(layout.SERVICE_RECORD))) or {}).get("backend") == "rocm"
+    shown = {gpu["pci"] for gpu in gpus if gpu["driver"] == "amdgpu" and (gpu["kfd_node"] is not None or not needs_kfd)}
+    samples.add("cards_expected", len(settings["cards"]))
+    samples.add("cards_seen", len(shown.intersection(settings["cards"])))
+    for address in settings["cards"]:
+        samples.add("card_present", address in shown, pci=address)
+
+    targets = {gpu["pci"]: gpu["gfx"] for gpu in gpus}
+    cards = bound_cards(tree)
+    serials = {card.address: card.serial_number() for card in cards}
+    for card in cards:
+        address, name, serial = card.address, card.drm_name(), serials[card.address]
+        # A placeholder that two cards share would break the rules' join.
+        serial = serial if Counter(serials.values())[serial] == 1 else ""
+        names = {"card": name, "chip": card.hwmon_chip(), "serial_number": serial}
+        samples.add("card_info", 1, pci=address, gfx=targets.get(address) or "", **names)
+        for clock, hertz in card.clocks().items():
+            samples.add("card_clock_hertz", hertz, pci=address, clock=clock)
+        if len(name) > len("card9"):
+            samples.add("card_busy_percent", card.number("gpu_busy_percent"), pci=address)
+            samples.add("card_vram_used_bytes", card.number("mem_info_vram_used"), pci=address)
+            samples.add("card_vram_size_bytes", card.number("mem_info_vram_total"), pci=address)
+    if hangs := [warning for warning in tree.warnings if "did not answer" in warning]:
+        raise HostError(hangs[0])
+
+
+def count_events(lines: Iterable[str], counts: dict[str, dict[str, int]]) -> None:
+    """Adds the kernel's lines to `counts`, by PCI address and then by event."""
+    for line in lines:
+        card = re.search(r"amdgpu ([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]):", line)
+        for event, pattern in _EVENTS.items():
+            if card and re.search(pattern, line):
+                of_card = counts.setdefault(card[1], {})
+                of_card[event] = of_card.get(event, 0) + 1
+
+
+def watch_errors(samples: Samples, tree: Tree, counts: dict[str, dict[str, int]]) -> None:
+    counters = {card.address: card.uncorrectable_errors() for card in bound_cards(tree)}
+    for address in sorted({*counters, *counts}):
+        logged = counts.get(address, {})
+        samples.add("card_resets_total", logged.get("reset", 0), pci=address)
+        # A fatal error is logged, and may reset the card before it is counted.
+        errors = max(counters.get(address) or 0, logged.get("uncorrectable", 0))
+        if errors or counters.get(address) is not None:
+            samples.add("card_uncorrectable_errors_total", errors, pci=address)
+
+
+def watch_workers(samples: Samples, tree: Tree, memory: dict[str, Any]) -> None:
+    """The kernel's own test for a hung task. Its log would not do: by default it falls silent after ten reports."""
+    waiting = {}
+    for pid in tree.numbered("/proc"):
+        if re.match(r"\d+ \(kworker/.*\) D ", tree.document(f"/proc/{pid}/stat")):
+            stack = tree.document(f"/proc/{pid}/stack")
+            if not stack or re.search("amdgpu|amdttm|dma_fence|kfd_", stack):
+                waiting[str(pid)] = re.findall(r"ctxt_switches:\s*(\d+)", tree.document(f"/proc/{pid}/status"))
+    samples.add("hung_workers", sum(memory.get(pid) == switches for pid, switches in waiting.items()))
+    memory.clear()
+    memory.update(waiting)
+
+
+def next_kernel_has_driver(facts: dict[str, Any]) -> bool:
+    origin = "dkms" if facts["driver"]["dkms_versions"] else "inbox"
+    blocks = re.compile(r"nomodeset|(modprobe\.|module_)blacklist=(.*,)?amdgpu(,.*)?")
+    blocked = facts["driver"]["blacklists"] or any(map(blocks.fullmatch, facts["boot"]["arguments"] or []))
+    return driver.has_module(facts, facts["kernel"]["next"], origin) and not blocked
+
+
+def reboot_is_pending(facts: dict[str, Any]) -> bool:
+    """The causes that the plan's `reboot` part knows."""
+    kernel, loaded, upcoming = facts["kernel"], facts["driver"], facts["boot"]["arguments"]
+    on_disk = loaded["on_disk"].get(kernel["next"]) or {}
+    record = facts["records"]["kernel_settings"] or {}
+    ours = record.get("arguments", []) if upcoming is not None else []
+    other_driver = any(on_disk.get(key) not in (None, loaded[key]) for key in ("origin", "version", "srcversion"))
+    return bool(
+        kernel["next"] != kernel["running"]
+        or (loaded["loaded"] and other_driver)
+        or any((word in upcoming) != (word in kernel["arguments"]) for word in ours)
+        or (kernel["boot_id"] and record.get("options_changed_in") == kernel["boot_id"])
+    )
+
+
+def watch_boot(samples: Samples, tree: Tree, uses_gpu: bool, memory: dict[str, Any]) -> None:
+    if time.monotonic() >= memory.get("due", 0):
+        boot = grub.read_boot(tree)
+        kernel = driver.kernels(tree, boot)
+        facts = {
+            "boot": boot,
+            "kernel": kernel,
+            "driver": driver.read_driver(tree, kernel, {}),
+            "records": {"kernel_settings": read_record(tree.path(str(layout.SETTINGS_RECORD)))},
+        }
+        # A host that boots from the network has no kernel to look at.
+        memory["has_driver"] = next_kernel_has_driver(facts) if kernel["installed"] else None
+        memory["pending"] = reboot_is_pending(facts)
+        memory["due"] = time.monotonic() + BOOT_CHECK_SECONDS
+    samples.add("next_kernel_has_driver", memory["has_driver"] if uses_gpu else None)
+    samples.add("reboot_pending", memory["pending"] or tree.exists("/run/reboot-required"))

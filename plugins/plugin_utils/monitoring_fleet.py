@@ -1,0 +1,88 @@
+"""Finds what Prometheus has to scrape and notify, from the hosts' variables."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .cards import choose_cards
+from .monitoring_files import Target
+from .monitoring_plan import AMD_EXPORTER_TARGETS, bracketed, uses_amd_exporter
+from .monitoring_wishes import host_name
+from .report import Report
+from .values import BadValue
+from .wishes import SPECS, Wishes, check_names, parse_wishes
+
+# No other variable is evaluated, so the hosts' secrets are not needed.
+_NEEDED = [name for name in SPECS if name.startswith("monitoring_")] + ["gpu_exclude", "gpu_expected_gfx"]
+_NEEDED += ["gfx_own_variables"]
+
+
+@dataclass
+class Fleet:
+    targets: list[Target] = field(default_factory=list)
+    alertmanagers: list[str] = field(default_factory=list)
+    report: Report = field(default_factory=Report)
+
+
+def monitoring_wishes(variables: Mapping[str, Any], report: Report) -> Wishes:
+    wishes = parse_wishes({name: variables[name] for name in _NEEDED if name in variables}, report)
+    check_names([name for name in variables if name.startswith("monitor")], wishes, report)
+    return wishes
+
+
+def _address(host: str, variables: Mapping[str, Any], wishes: Wishes, report: Report) -> str | None:
+    listening = ipaddress.ip_address(wishes.monitoring_listen_address)
+    if wishes.monitoring_scrape_address:
+        return wishes.monitoring_scrape_address
+    if listening.is_loopback:
+        return None
+    try:
+        return host_name(variables.get("ansible_host", host)) if listening.is_unspecified else str(listening)
+    except BadValue:
+        report.refuse("bad-value", "Its ansible_host is no host name.", "Set monitoring_scrape_address.")
+        return None
+
+
+def _has_amd_exporter(variables: Mapping[str, Any], wishes: Wishes, report: Report) -> bool:
+    if wishes.monitoring_exporter != "auto":
+        return wishes.monitoring_exporter == "amd"
+    if facts := variables.get("ansible_facts", {}).get("amd_gpu"):
+        return uses_amd_exporter(facts, wishes, choose_cards(facts, wishes, False, False, Report()).used)
+    if not wishes.gpu_expected_gfx or AMD_EXPORTER_TARGETS.intersection(wishes.gpu_expected_gfx):
+        report.warn("It was not read, so only its node_exporter is listed. Set monitoring_exporter to be sure.")
+    return False
+
+
+def read_fleet(hosts: Mapping[str, Mapping[str, Any]]) -> Fleet:
+    """`hosts` has each host's variables by its name. A host that is down stays a target, so that its alert fires."""
+    fleet, on_loopback = Fleet(), []
+    for host, variables in sorted(hosts.items()):
+        report = Report()
+        wishes = monitoring_wishes(variables, report)
+        if wishes.monitoring_enabled and (address := _address(host, variables, wishes, report)):
+            ports = {"node": wishes.monitoring_port}
+            if _has_amd_exporter(variables, wishes, report):
+                ports["amd"] = wishes.monitoring_amd_port
+            fleet.targets += [Target(host, name, f"{bracketed(address)}:{port}") for name, port in ports.items()]
+            fleet.alertmanagers += [url for url in wishes.monitoring_alertmanagers if url not in fleet.alertmanagers]
+        elif wishes.monitoring_enabled:
+            on_loopback.append(host)
+        for problem in report.problems:
+            fleet.report.refuse(problem.id, f"{host}: {problem.message}", problem.remedy)
+        fleet.report.warnings += [f"{host}: {warning}" for warning in report.warnings]
+
+    remedy = (
+        "Set monitoring_listen_address and run site.yml. If Prometheus runs on the host itself or has a tunnel to it, "
+        "set monitoring_scrape_address instead."
+    )
+    unreachable = f"The exporter listens only on loopback on {', '.join(on_loopback)}."
+    if fleet.targets and on_loopback:
+        fleet.report.warn(f"{unreachable} These are left out. {remedy}")
+    elif on_loopback and not fleet.report.problems:
+        fleet.report.refuse("no-targets", unreachable, remedy)
+    elif not fleet.targets and not fleet.report.problems:
+        fleet.report.refuse("no-targets", "No host is monitored.", "List servers under [gpu_hosts].")
+    return fleet

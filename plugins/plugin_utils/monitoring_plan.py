@@ -1,0 +1,116 @@
+"""The plan's `monitoring` part."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.exporter_packages import AMD_CONFIG, AMD_UNIT
+from ..module_utils.listeners import contenders, describe
+from ..module_utils.monitoring_layout import EXPORTER
+from ..module_utils.records import FORMAT
+from .cards import Card
+from .driver_plan import amd_site, current_driver
+from .report import Report
+from .systems import check_system
+from .wishes import Wishes
+
+# ROCm/device-metrics-exporter at v1.5.1: docs/index.md and docs/installation/deb-package.rst. MI2xx and MI3xx.
+AMD_EXPORTER_VERSION = "1.5.1"
+AMD_EXPORTER_TARGETS = frozenset({"gfx90a", "gfx942"})
+
+
+def bracketed(address: str) -> str:
+    return f"[{address}]" if ":" in address else address
+
+
+def _taken_by(facts: dict[str, Any], wishes: Wishes, port: int, unit: str) -> str | None:
+    """Without root no owner can be seen, and the listener may well be ours."""
+    listeners = contenders(facts.get("listeners", []), wishes.monitoring_listen_address, port)
+    return next((describe(each) for each in listeners if each["program"] and each["unit"] != unit), None)
+
+
+def _why_unsupported(facts: dict[str, Any], cards: list[Card]) -> str | None:
+    if others := sorted({card.gfx or "an unknown target" for card in cards} - AMD_EXPORTER_TARGETS):
+        return ", ".join(others)
+    if not cards:
+        return "a host without cards"
+    if facts["os"]["id"] != "ubuntu":
+        return "any system but Ubuntu"
+    return None if current_driver(facts).is_dkms else "the inbox driver"
+
+
+def uses_amd_exporter(facts: dict[str, Any], wishes: Wishes, cards: list[Card]) -> bool:
+    if wishes.monitoring_exporter != "auto":
+        return wishes.monitoring_exporter == "amd"
+    return not _why_unsupported(facts, cards) and not _taken_by(facts, wishes, wishes.monitoring_amd_port, AMD_UNIT)
+
+
+def _plan_amd(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: Report) -> dict[str, Any] | None:
+    port, unsupported = wishes.monitoring_amd_port, _why_unsupported(facts, cards)
+    owner = _taken_by(facts, wishes, port, AMD_UNIT)
+    if not uses_amd_exporter(facts, wishes, cards):
+        if owner and not unsupported and wishes.monitoring_exporter == "auto":
+            report.warn(f"AMD's exporter is left out: port {port} is taken by {owner}. Set monitoring_amd_port.")
+        return None
+    if owner:
+        report.refuse("port-in-use", f"Port {port} is taken by {owner}.", "Stop it, or set monitoring_amd_port.")
+    if port == wishes.monitoring_port:
+        report.refuse("port-in-use", f"monitoring_port and monitoring_amd_port are both {port}.", "Change one.")
+    if unsupported:
+        report.warn(f"AMD's exporter is not documented for {unsupported}. node_exporter fills in what it lacks.")
+    command = f"/usr/local/bin/amd-metrics-exporter -amd-metrics-config {AMD_CONFIG}"
+    return {
+        "required": wishes.monitoring_exporter == "amd",
+        "port": port,
+        "repository": {
+            **amd_site(wishes, check_system(facts, Report())),
+            "url": f"{wishes.amd_repository_url}/device-metrics-exporter/apt/{AMD_EXPORTER_VERSION}",
+            "pinned": "amdgpu-exporter",
+            "pin": f"version {AMD_EXPORTER_VERSION}*",
+        },
+        "drop_in": f"[Service]\nExecStart=\nExecStart={command} -bind {bracketed(wishes.monitoring_listen_address)}\n",
+        "config": {"ServerPort": port, "CommonConfig": {"MetricsFieldPrefix": "amd_"}},
+    }
+
+
+def _settings(wishes: Wishes, cards: list[Card]) -> dict[str, Any]:
+    """What the watcher and the recorder read on the host."""
+    recorder = {
+        "seconds": wishes.monitoring_recorder_seconds,
+        "days": wishes.monitoring_recorder_days,
+        "megabytes": wishes.monitoring_recorder_megabytes,
+    }
+    return {
+        "format": FORMAT,
+        "cards": [card.pci for card in cards if wishes.ollama_backend != "cpu"],
+        "ollama": {
+            "deployment": wishes.ollama_deployment,
+            "address": wishes.ollama_listen_address,
+            "port": wishes.ollama_port,
+            "allow_spill": wishes.ollama_allow_spill,
+        },
+        "thresholds": {
+            "temperature_margin": wishes.monitoring_temperature_margin,
+            "temperature_gap": wishes.monitoring_temperature_gap,
+            "vram_ratio": wishes.monitoring_vram_percent / 100,
+        },
+        "recorder": recorder if wishes.monitoring_recorder else None,
+    }
+
+
+def plan_monitoring(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: Report) -> dict[str, Any] | None:
+    """None if monitoring is switched off."""
+    if not wishes.monitoring_enabled:
+        return None
+    address, port = wishes.monitoring_listen_address, wishes.monitoring_port
+    if owner := _taken_by(facts, wishes, port, EXPORTER):
+        report.refuse("port-in-use", f"Port {port} is taken by {owner}.", "Leave it, and set another monitoring_port.")
+    elif port == wishes.ollama_port:
+        report.refuse("port-in-use", f"monitoring_port and ollama_port are both {port}.", "Change one.")
+    return {
+        "listen_address": address,
+        "port": port,
+        "endpoint": f"{bracketed(address)}:{port}",
+        "settings": _settings(wishes, cards),
+        "amd": _plan_amd(facts, wishes, cards, report),
+    }

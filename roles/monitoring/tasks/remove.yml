@@ -1,0 +1,4 @@
+---
+- name: Remove monitoring and keep the recordings
+  gfxfleet.rocm.monitoring_setup:
+    state: absent

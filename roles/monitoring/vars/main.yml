@@ -1,0 +1,2 @@
+---
+__monitoring_program: /usr/local/lib/gfxfleet-monitoring

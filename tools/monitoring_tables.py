@@ -1,0 +1,16 @@
+"""The generated tables of docs/monitoring.md."""
+
+from __future__ import annotations
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.exposition import METRICS, PREFIX
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.monitoring_rules import ALERTS
+from tools.tables import table
+
+
+def metrics() -> str:
+    return table(("Metric", "Meaning"), ((f"`{PREFIX}{name}`", meaning) for name, meaning in METRICS.items()))
+
+
+def alerts() -> str:
+    rows = ((f"`{alert.name}`", alert.severity, alert.lasting, alert.when) for alert in ALERTS)
+    return table(("Alert", "Severity", "After", "When"), rows)
