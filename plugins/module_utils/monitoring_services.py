@@ -12,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import systemd
+from . import containers, systemd
 from .changes import Changes, managed_file
 from .commands import run
 from .errors import HostError
 from .exporter_packages import AMD_CONFIG, AMD_DROP_IN, AMD_UNIT, Packages
 from .files import Wanted, converge
-from .monitoring_layout import EXPORTER, PROGRAM, RECORD, RECORDER, RUNTIME, SETTINGS, TIMER, UNITS, WATCHER
+from .listeners import contenders, read_listeners
+from .monitoring_layout import EXPORTER, MEMORY, METRICS, PROGRAM, RECORD, RECORDER, SETTINGS, TIMER, UNITS, WATCHER
 from .records import write_record
 
 START_SECONDS = 30
@@ -94,6 +95,18 @@ class Monitoring:
         if self.changes.files(*(Wanted(UNITS / unit, "absent") for unit in present)) and not self.changes.check_mode:
             run("systemctl", "daemon-reload")
 
+    def _run_node(self, plan: dict[str, Any], unit: Wanted) -> None:
+        # After a switch from Compose, the stack's exporters still hold the ports.
+        owners = contenders(read_listeners(), plan["listen_address"], plan["port"])
+        if any("docker" in str(owner["unit"]) for owner in owners):
+            if not (ours := [found for name in containers.EXPORTERS for found in containers.running(name)]):
+                raise HostError(f"Port {plan['port']} is taken by a container. Set another monitoring_port.")
+            if self.changes.will("stop the stack's exporters"):
+                run("docker", "stop", *ours)
+        if self._must_start(EXPORTER, [unit]):
+            _wait_for_metrics(EXPORTER, plan["listen_address"], plan["port"], b"gfxfleet_watcher_last_run")
+            self._started(EXPORTER, [unit])
+
     def _run_amd(self, plan: dict[str, Any]) -> None:
         amd = plan["amd"]
         if not self.packages.install_amd(amd["repository"]):
@@ -125,8 +138,12 @@ class Monitoring:
     def converge(self, plan: dict[str, Any], program: list[Wanted], units: dict[str, str]) -> None:
         """`units` holds the text of each unit file by its name."""
         _require_address(plan["listen_address"])
-        self.packages.install_node()
         unit = {name: Wanted(UNITS / name, "file", text) for name, text in units.items()}
+        if plan["in_stack"]:
+            self._remove_exporters()
+            del unit[EXPORTER]
+        else:
+            self.packages.install_node()
         if not plan["settings"]["recorder"]:
             self._retire(RECORDER)
             del unit[RECORDER]
@@ -138,17 +155,21 @@ class Monitoring:
             if run("systemctl", "start", WATCHER, timeout=WATCHER_SECONDS, check=False).returncode:
                 raise HostError(f"The watcher failed. Its log ends:\n{systemd.recent_log(WATCHER)}")
             self._started(TIMER, inputs)
-        if self._must_start(EXPORTER, inputs := [unit[EXPORTER]]):
-            _wait_for_metrics(EXPORTER, plan["listen_address"], plan["port"], b"gfxfleet_watcher_last_run")
-            self._started(EXPORTER, inputs)
         if RECORDER in unit and self._must_start(RECORDER, inputs := [*shared, unit[RECORDER]]):
             self._started(RECORDER, inputs)
-        self._converge_amd(plan)
+        if not plan["in_stack"]:
+            self._run_node(plan, unit[EXPORTER])
+            self._converge_amd(plan)
+
+    def _remove_exporters(self) -> None:
+        self._retire(EXPORTER)
+        self.packages.remove_amd()
+        self.packages.remove_node()
 
     def remove(self) -> None:
         """The recordings stay."""
-        self._retire(TIMER, WATCHER, EXPORTER, RECORDER)
-        self.packages.remove_amd()
-        self.packages.remove_node()
+        self._retire(TIMER, WATCHER, RECORDER)
+        self._remove_exporters()
         self.changes.files(*(Wanted(path, "absent") for path in (PROGRAM, SETTINGS, RECORD)))
-        converge([Wanted(RUNTIME, "absent")], self.changes.check_mode)
+        # The folder stays until the next boot, since an exporter's container may have it mounted.
+        converge([Wanted(METRICS, "absent"), Wanted(MEMORY, "absent")], self.changes.check_mode)

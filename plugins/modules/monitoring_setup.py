@@ -66,7 +66,7 @@ def set_up(module: AnsibleModule) -> dict[str, Any]:
         monitoring.remove()
     else:
         monitoring.converge(
-            plan_part(module, "plan", "listen_address", "port", "settings", "amd"),
+            plan_part(module, "plan", "listen_address", "port", "in_stack", "settings", "amd"),
             [Wanted(Path(file["path"]), "file", file["content"], show_diff=False) for file in module.params["program"]],
             plan_part(module, "units", EXPORTER, WATCHER, TIMER, RECORDER),
         )

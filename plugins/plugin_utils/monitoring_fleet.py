@@ -9,7 +9,7 @@ from typing import Any
 
 from .cards import choose_cards
 from .monitoring_files import Target
-from .monitoring_plan import AMD_EXPORTER_TARGETS, bracketed, uses_amd_exporter
+from .monitoring_plan import AMD_EXPORTER_TARGETS, bracketed, in_stack, uses_amd_exporter
 from .monitoring_wishes import host_name
 from .report import Report
 from .values import BadValue
@@ -17,7 +17,7 @@ from .wishes import SPECS, Wishes, check_names, parse_wishes
 
 # No other variable is evaluated, so the hosts' secrets are not needed.
 _NEEDED = [name for name in SPECS if name.startswith("monitoring_")] + ["gpu_exclude", "gpu_expected_gfx"]
-_NEEDED += ["gfx_own_variables"]
+_NEEDED += ["gfx_own_variables", "ollama_deployment"]
 
 
 @dataclass
@@ -47,7 +47,7 @@ def _address(host: str, variables: Mapping[str, Any], wishes: Wishes, report: Re
 
 
 def _has_amd_exporter(variables: Mapping[str, Any], wishes: Wishes, report: Report) -> bool:
-    if wishes.monitoring_exporter != "auto":
+    if wishes.monitoring_exporter != "auto" or in_stack(wishes):
         return wishes.monitoring_exporter == "amd"
     if facts := variables.get("ansible_facts", {}).get("amd_gpu"):
         return uses_amd_exporter(facts, wishes, choose_cards(facts, wishes, False, False, Report()).used)

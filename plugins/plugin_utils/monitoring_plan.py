@@ -6,7 +6,7 @@ from typing import Any
 
 from ..module_utils.exporter_packages import AMD_CONFIG, AMD_UNIT
 from ..module_utils.listeners import contenders, describe
-from ..module_utils.monitoring_layout import EXPORTER
+from ..module_utils.monitoring_layout import EXPORTER, RUNTIME
 from ..module_utils.records import FORMAT
 from .cards import Card
 from .driver_plan import amd_site, current_driver
@@ -18,6 +18,25 @@ from .wishes import Wishes
 AMD_EXPORTER_VERSION = "1.5.1"
 AMD_EXPORTER_TARGETS = frozenset({"gfx90a", "gfx942"})
 
+NODE_ARGUMENTS = (
+    "--web.disable-exporter-metrics",
+    "--collector.disable-defaults",
+    "--collector.drm",
+    "--collector.hwmon",
+    "--collector.textfile",
+    f"--collector.textfile.directory={RUNTIME}",
+)
+
+
+def amd_config(port: int) -> dict[str, Any]:
+    """Without a file the exporter has no prefix, and with AMD's example it has this one."""
+    return {"ServerPort": port, "CommonConfig": {"MetricsFieldPrefix": "amd_"}}
+
+
+def in_stack(wishes: Wishes) -> bool:
+    """Whether the exporters are containers, which the Compose stack runs."""
+    return wishes.ollama_deployment == "compose"
+
 
 def bracketed(address: str) -> str:
     return f"[{address}]" if ":" in address else address
@@ -26,7 +45,10 @@ def bracketed(address: str) -> str:
 def _taken_by(facts: dict[str, Any], wishes: Wishes, port: int, unit: str) -> str | None:
     """Without root no owner can be seen, and the listener may well be ours."""
     listeners = contenders(facts.get("listeners", []), wishes.monitoring_listen_address, port)
-    return next((describe(each) for each in listeners if each["program"] and each["unit"] != unit), None)
+    # The stack's exporter, too, shows only as Docker. Whoever starts ours finds out. Port 5000 is often a registry's.
+    may_be_stack = unit == EXPORTER or wishes.monitoring_exporter == "amd"
+    strangers = [each for each in listeners if each["program"] and each["unit"] != unit]
+    return next((describe(each) for each in strangers if not (may_be_stack and "docker" in str(each["unit"]))), None)
 
 
 def _why_unsupported(facts: dict[str, Any], cards: list[Card]) -> str | None:
@@ -40,7 +62,8 @@ def _why_unsupported(facts: dict[str, Any], cards: list[Card]) -> str | None:
 
 
 def uses_amd_exporter(facts: dict[str, Any], wishes: Wishes, cards: list[Card]) -> bool:
-    if wishes.monitoring_exporter != "auto":
+    # AMD's container has to be privileged, so it takes the user's word.
+    if wishes.monitoring_exporter != "auto" or in_stack(wishes):
         return wishes.monitoring_exporter == "amd"
     return not _why_unsupported(facts, cards) and not _taken_by(facts, wishes, wishes.monitoring_amd_port, AMD_UNIT)
 
@@ -49,7 +72,7 @@ def _plan_amd(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: 
     port, unsupported = wishes.monitoring_amd_port, _why_unsupported(facts, cards)
     owner = _taken_by(facts, wishes, port, AMD_UNIT)
     if not uses_amd_exporter(facts, wishes, cards):
-        if owner and not unsupported and wishes.monitoring_exporter == "auto":
+        if owner and not unsupported and wishes.monitoring_exporter == "auto" and not in_stack(wishes):
             report.warn(f"AMD's exporter is left out: port {port} is taken by {owner}. Set monitoring_amd_port.")
         return None
     if owner:
@@ -69,7 +92,7 @@ def _plan_amd(facts: dict[str, Any], wishes: Wishes, cards: list[Card], report: 
             "pin": f"version {AMD_EXPORTER_VERSION}*",
         },
         "drop_in": f"[Service]\nExecStart=\nExecStart={command} -bind {bracketed(wishes.monitoring_listen_address)}\n",
-        "config": {"ServerPort": port, "CommonConfig": {"MetricsFieldPrefix": "amd_"}},
+        "config": amd_config(port),
     }
 
 
@@ -111,6 +134,8 @@ def plan_monitoring(facts: dict[str, Any], wishes: Wishes, cards: list[Card], re
         "listen_address": address,
         "port": port,
         "endpoint": f"{bracketed(address)}:{port}",
+        "in_stack": in_stack(wishes),
+        "node_arguments": list(NODE_ARGUMENTS),
         "settings": _settings(wishes, cards),
         "amd": _plan_amd(facts, wishes, cards, report),
     }

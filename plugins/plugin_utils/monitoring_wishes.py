@@ -64,7 +64,7 @@ class MonitoringWishes:
     monitoring_exporter: str = _wish(
         "auto",
         values.one_of("auto", "node", "amd"),
-        "`amd` adds AMD's exporter, `node` does not, and `auto` adds it where AMD supports the host.",
+        "`amd` adds AMD's exporter, `node` does not, and `auto` adds it where AMD supports a bare-metal host.",
     )
     monitoring_amd_port: int = _wish(5000, values.whole_number(1024, 65535), "The port of AMD's exporter.")
     monitoring_temperature_margin: int = _wish(

@@ -18,7 +18,7 @@ argument_specs:
         default: 9906
       monitoring_exporter:
         description: C(amd) adds AMD's exporter, C(node) does not, and C(auto) adds it where AMD supports
-          the host.
+          a bare-metal host.
         type: raw
         default: auto
       monitoring_amd_port:
