@@ -54,7 +54,8 @@ def start(host: ContainerHost, rootfs: RootFs, gpus: str, apt_url: str, registry
         ["unshare", "--mount", "sh", "-ec", BOOT, host.folder, *nspawn],
         host.console_log,
         # nspawn's lock files would outlive a killed host.
-        {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"} | (docker.NSPAWN_ENVIRONMENT if registry else {}),
+        {"SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1", "SYSTEMD_NSPAWN_LOCK": "0"}
+        | (docker.NSPAWN_ENVIRONMENT if registry else {}),
     )
 
 

@@ -23,11 +23,28 @@ MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 NOBODY, GRAFANA_USER = 65534, 472
 # Each host unpacks the base, so it is kept small.
-UNNEEDED = ("dev/*", "usr/share/doc", "usr/share/locale", "usr/share/man", "usr/lib/systemd", "usr/lib/udev", "var/lib/*")
+UNNEEDED = (
+    "dev/*",
+    "usr/share/doc",
+    "usr/share/locale",
+    "usr/share/man",
+    "usr/lib/systemd",
+    "usr/lib/udev",
+    "var/lib/*",
+)
 
 
 def _pack(tree: Path, folder: Path, *options: str) -> None:
-    run("tar", "--create", "--numeric-owner", *options, f"--file={folder}/layer", f"--directory={tree}", ".", timeout=900)
+    run(
+        "tar",
+        "--create",
+        "--numeric-owner",
+        *options,
+        f"--file={folder}/layer",
+        f"--directory={tree}",
+        ".",
+        timeout=900,
+    )
     with (folder / "layer").open("rb") as layer:
         digest = hashlib.sha256()
         while block := layer.read(1 << 20):
@@ -102,7 +119,9 @@ def _placeholder() -> Path:
 
 def _real_webui() -> tuple[list[Path], dict[str, Any]]:
     packages = open_webui.site_packages(WEBUI_VERSION)
-    layer = cached("layer-open-webui", packages.name, lambda folder: _pack(packages, folder, "--transform=s,^\\.,./app,S"))
+    layer = cached(
+        "layer-open-webui", packages.name, lambda folder: _pack(packages, folder, "--transform=s,^\\.,./app,S")
+    )
     return [_base("debian12"), layer], {"Cmd": open_webui.COMMAND, "Env": [PATH, *open_webui.ENVIRONMENT]}
 
 
@@ -125,7 +144,9 @@ def _publish(root: Path, image: str, layers: Sequence[Path], config: Mapping[str
         size = (layer / "layer").stat().st_size
         entries.append({"mediaType": "application/vnd.oci.image.layer.v1.tar", "digest": digest, "size": size})
     described["mediaType"] = "application/vnd.oci.image.config.v1+json"
-    manifest = store("manifests", {"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": described, "layers": entries})
+    manifest = store(
+        "manifests", {"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": described, "layers": entries}
+    )
     shutil.copy(root / name / "manifests" / manifest["digest"], root / name / "manifests" / tag)
 
 

@@ -7,8 +7,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import (
+    amd,
+    cards,
+    cgroups,
+    container,
+    debian,
+    images,
+    kernel_rootfs,
+    network,
+    prerequisites,
+    releases,
+    rootfs,
+    ssh,
+)
 from . import docker as docker_hosts
-from . import amd, cards, cgroups, container, debian, images, kernel_rootfs, network, prerequisites, releases, rootfs, ssh
 from .container_host import ContainerHost
 from .host import Host
 from .kernel_host import KernelHost
@@ -25,7 +38,12 @@ MIRROR = Mirror(STATE / "mirror")
 OWNER = RUNTIME / "owner"
 # Without CAP_SYS_RESOURCE, a container cannot raise the limit that it inherits.
 MEMLOCK_LIMIT = 8 * 1024 * 1024
-KINDS: dict[str, Callable[[int], Host]] = {"plain": ContainerHost, "docker": ContainerHost, "kernel": KernelHost, "vm": VmHost}
+KINDS: dict[str, Callable[[int], Host]] = {
+    "plain": ContainerHost,
+    "docker": ContainerHost,
+    "kernel": KernelHost,
+    "vm": VmHost,
+}
 
 # Starts a host, given its number, its cards and the address of its Debian mirror.
 Starter = Callable[[int, str, str], None]
