@@ -200,7 +200,6 @@ SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fiel
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
 _OUR_OTHER_VARIABLES |= {"ollama_models_result"}
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
-_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",

@@ -1,0 +1,86 @@
+"""Brings the models of a hand-written stack into the store. The old store loses nothing."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from .docker_engine import docker
+from .errors import HostError
+from .model_limits import DISK_RESERVE_BYTES, gib
+from .model_store import nearest_folder
+from .records import make_folders
+
+_REMEDY = "Check ollama_compose_adopt_volume."
+
+
+def old_store(volume: str) -> Path:
+    """People mount a volume at /root/.ollama, at /root, or at the store itself."""
+    top = (
+        volume if volume.startswith("/") else docker("volume", "inspect", "-f", "{{.Mountpoint}}", volume, check=False)
+    )
+    if not top:
+        names = docker("volume", "ls", "--quiet").split()
+        similar = [name for name in names if volume in name or "ollama" in name]
+        raise HostError(
+            f"Docker has no volume {volume}. " + f"It has {', '.join(similar[:8])}. " * bool(similar) + _REMEDY
+        )
+    real = Path(top).resolve()
+    for store in (real / "models", real / ".ollama" / "models", real):
+        if (store / "blobs").is_dir() and store.resolve() == store:
+            return store
+    raise HostError(f"{volume} holds no Ollama store: {top} has no models/blobs. {_REMEDY}")
+
+
+@dataclass(frozen=True)
+class Adoption:
+    old: Path
+    new: Path
+
+    def missing(self) -> list[Path]:
+        """Blobs come first, so that a run that dies leaves no manifest without them."""
+        folders = [self.old / "blobs", *sorted(self.old.glob("manifests*"))]
+        found = (path for folder in folders if not folder.is_symlink() for path in sorted(folder.rglob("*")))
+        files = (path for path in found if path.is_file() and path.resolve().is_relative_to(self.old))
+        names = (path.relative_to(self.old) for path in files if "-partial" not in path.name)
+        return [name for name in names if not os.path.lexists(self.new / name)]
+
+    def _require_room(self, names: list[Path]) -> None:
+        size = sum((self.old / name).lstat().st_size for name in names)
+        if size + DISK_RESERVE_BYTES > (free := shutil.disk_usage(nearest_folder(self.new)).free):
+            raise HostError(
+                f"{self.old} has to be copied, and its {gib(size)} do not fit in the {gib(free)} that {self.new} has "
+                "free. Set ollama_models_dir to a folder on the same disk, where it takes no room."
+            )
+
+    def _link(self, name: Path) -> bool:
+        """A blob never changes, so both stores can share it. A manifest is rewritten in place."""
+        if name.parts[0] != "blobs" or (self.old / name).is_symlink():
+            return False
+        try:
+            os.link(self.old / name, self.new / name, follow_symlinks=False)
+        except OSError:
+            return False
+        return True
+
+    def carry_out(self, owner: str) -> None:
+        account, names, has_room = pwd.getpwnam(owner), self.missing(), False
+        make_folders(self.new)
+        for place, name in enumerate(names):
+            target = self.new / name
+            for folder in (self.new / parent for parent in reversed(name.parents[:-1])):
+                if not folder.is_dir():
+                    folder.mkdir(0o750)
+                    os.lchown(folder, account.pw_uid, account.pw_gid)
+            if not self._link(name):
+                if not has_room and name.parts[0] == "blobs":
+                    self._require_room(names[place:])
+                    has_room = True
+                draft = self.new / ".adopting"
+                draft.unlink(missing_ok=True)
+                shutil.copyfile(self.old / name, draft, follow_symlinks=False)
+                shutil.move(draft, target)
+            os.lchown(target, account.pw_uid, account.pw_gid)

@@ -1,0 +1,65 @@
+"""Pulls images, lets Ollama's count as a release, and removes those that nothing needs. Others' images stay."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from . import docker_engine, layout
+from .changes import Changes
+from .compose_layout import OLLAMA, STACK, container_name
+from .compose_record import Memory
+from .docker_engine import docker, image_id
+from .errors import HostError
+from .records import read_record, write_atomically, write_record
+
+_COMMAND = f"""#!/bin/sh
+# {layout.MARK}
+[ -t 0 ] && [ -t 1 ] && terminal=--tty || terminal=
+exec docker exec --interactive $terminal {container_name(STACK, OLLAMA)} ollama "$@"
+"""
+
+
+def pull(changes: Changes, memory: Memory, images: Iterable[str], seconds: int) -> None:
+    """An image that the host has is never asked for again, so a host without a network works."""
+    for image in images:
+        if image_id(image) is None and changes.will(f"pull {image}"):
+            # Noted first, so that a run that dies loses track of nothing.
+            memory.pulled = sorted({*memory.pulled, image})
+            memory.save()
+            try:
+                docker("pull", "--quiet", image, timeout=seconds)
+            except HostError as error:
+                memory.pulled.remove(image)
+                memory.save()
+                raise HostError(
+                    f"{error}\nThe running services were not touched. Check ollama_compose_registry, "
+                    "ollama_compose_images, ollama_compose_timeout, root's `docker login` and Docker's free disk space."
+                ) from None
+
+
+def enter_as_release(changes: Changes, image: str, version: str, name: str) -> None:
+    """A folder among the releases, so that proven states and the way back need not know about images."""
+    folder, digest = layout.RELEASES / name, image_id(image)
+    command, record_file = folder / "bin" / "ollama", folder / layout.RELEASE_RECORD_NAME
+    archive = {"sha256": digest and digest.removeprefix("sha256:"), "files": {"bin/ollama": len(_COMMAND)}}
+    record = {"version": version, "image": image, "archives": {image: archive}}
+    present = read_record(record_file) or {}
+    is_current = all(present.get(key) == value for key, value in record.items())
+    if not (is_current and command.is_file() and command.read_text() == _COMMAND) and changes.will(f"enter {folder}"):
+        write_atomically(command, _COMMAND.encode(), 0o755)
+        write_record(record_file, record)
+
+
+def prune(changes: Changes, memory: Memory) -> None:
+    if not memory.pulled or not docker_engine.is_running():
+        return
+    releases = (read_record(file) or {} for file in layout.RELEASES.glob(f"[!.]*/{layout.RELEASE_RECORD_NAME}"))
+    needed = {release.get("image") for release in releases} | {each.image for each in docker_engine.containers()}
+    needed |= {image for images in memory.wanted.values() for image in images}
+    needed |= {image for state in memory.good.values() for image in state["images"]}
+    for image in sorted(set(memory.pulled) - needed):
+        if changes.will(f"remove {image}"):
+            # Docker refuses if somebody has put it to another use, and then it is theirs.
+            docker("image", "rm", image, timeout=600, check=False)
+            memory.pulled.remove(image)
+            memory.save()

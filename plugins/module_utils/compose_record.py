@@ -1,0 +1,37 @@
+"""What the collection remembers about its Compose projects."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .compose_layout import RECORD
+from .records import FORMAT, read_record, write_atomically
+
+
+def write_private_record(path: Path, content: dict[str, Any]) -> None:
+    write_atomically(path, (json.dumps({**content, "format": FORMAT}, indent=1, sort_keys=True) + "\n").encode(), 0o600)
+
+
+@dataclass
+class Memory:
+    """`wanted` has each project's images, and `good` its files, services and images as of its last healthy start."""
+
+    pulled: list[str] = field(default_factory=list)
+    adopted: list[str] = field(default_factory=list)
+    wanted: dict[str, list[str]] = field(default_factory=dict)
+    good: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls) -> Memory:
+        record = read_record(RECORD) or {}
+        return cls(**{name: record[name] for name in asdict(cls()) if name in record})
+
+    def save(self) -> None:
+        if self == Memory():
+            RECORD.unlink(missing_ok=True)
+        elif self != Memory.read():
+            # The files hold passwords.
+            write_private_record(RECORD, asdict(self))

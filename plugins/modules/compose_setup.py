@@ -1,0 +1,153 @@
+#!/usr/bin/python
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: compose_setup
+short_description: Set up a Compose project's engine, images, secrets and files
+version_added: 1.0.0
+description:
+  - It serves the C(ollama_compose) role, which starts the services with C(community.docker) between its steps.
+  - It removes no volume, no model and no image that it did not pull.
+author: The gfxfleet.rocm maintainers
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes.diff
+  - gfxfleet.rocm.attributes.packages
+  - gfxfleet.rocm.files
+options:
+  step:
+    description:
+      - V(prepare) installs what is missing, pulls the images, writes the files and removes switched-off services.
+      - V(keep) takes the files for the last good ones, and removes the images that nothing needs.
+      - V(undo) writes the last good files again.
+      - V(remove) takes away the containers and the files.
+    type: str
+    choices: [prepare, keep, undo, remove]
+    required: true
+  project:
+    description: The stack of a GPU host, or the central Prometheus and Grafana.
+    type: str
+    choices: [gfxfleet, gfxfleet-central]
+    default: gfxfleet
+  plan:
+    description: For V(prepare), the C(compose) or C(central) part of the plan from M(gfxfleet.rocm.gfx_gate).
+    type: dict
+  secrets:
+    description: For V(prepare), secret variables by service. Passwords and keys that it lacks are generated once.
+    type: dict
+    default: {}
+"""
+
+EXAMPLES = r"""
+- name: Take the stack away, and keep its data
+  gfxfleet.rocm.compose_setup:
+    step: remove
+"""
+
+RETURN = r"""
+actions:
+  description: What was done.
+  returned: success
+  type: list
+  elements: str
+is_kept:
+  description: Whether the files are the last good ones.
+  returned: for V(prepare)
+  type: bool
+went_back:
+  description: Whether earlier files were restored, whose services have to be started.
+  returned: for V(undo)
+  type: bool
+logs:
+  description: The ends of the logs of the containers that are not healthy.
+  returned: for V(undo)
+  type: str
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import compose_images, docker_engine, layout
+from ..module_utils.amd_repository import Repository
+from ..module_utils.apt import Apt
+from ..module_utils.changes import Changes
+from ..module_utils.compose_adoption import Adoption, old_store
+from ..module_utils.compose_layout import FOLDERS, STACK
+from ..module_utils.compose_project import Project, start_engine
+from ..module_utils.files import FILES_OPTION, wanted_file
+from ..module_utils.running import APT_OPTIONS, finish, plan_part, with_apt
+
+DOCKERS_OWN = Repository("docker", r"download\.docker\.com/linux/")
+
+
+def install_engine(changes: Changes, apt: Apt, engine: dict[str, Any]) -> None:
+    def install() -> None:
+        if engine["packages"] and changes.will(f"install {', '.join(engine['packages'])}"):
+            apt.install(engine["packages"])
+
+    if engine["repository"]:
+        with DOCKERS_OWN.offering(changes, apt, engine["repository"]):
+            install()
+    else:
+        install()
+    start_engine(changes)
+
+
+def adopt(project: Project, volume: str, store: str) -> None:
+    """Once, or a model that was deleted since would come back."""
+    if volume in project.memory.adopted:
+        return
+    old = old_store(volume) if docker_engine.is_running() else None
+    if project.changes.will(f"adopt the models in {volume}") and old:
+        Adoption(old, Path(store)).carry_out(layout.SERVICE_USER)
+        project.memory.adopted.append(volume)
+        project.memory.save()
+
+
+def prepare(module: AnsibleModule, project: Project, apt: Apt) -> None:
+    plan = plan_part(module, "plan", "engine", "services", "timeout", "ollama")
+    install_engine(project.changes, apt, plan["engine"])
+    if ollama := plan["ollama"]:
+        if ollama["adopt_volume"]:
+            adopt(project, ollama["adopt_volume"], ollama["models_dir"])
+        compose_images.pull(project.changes, project.memory, [ollama["image"]], plan["timeout"])
+        compose_images.enter_as_release(project.changes, ollama["image"], ollama["version"], ollama["folder"])
+    project.prepare(plan, [wanted_file(entry) for entry in module.params["files"] or ()], module.params["secrets"])
+
+
+def take_step(module: AnsibleModule) -> dict[str, Any]:
+    changes, apt = with_apt(module)
+    project = Project(module.params["project"], changes)
+    found: dict[str, Any] = {}
+    match module.params["step"]:
+        case "prepare":
+            prepare(module, project, apt)
+            found = {"is_kept": project.is_kept()}
+        case "keep":
+            project.keep()
+        case "undo":
+            found = {"logs": project.complaints(), "went_back": project.undo()}
+        case "remove":
+            project.remove()
+    return {**changes.result(), **found}
+
+
+def main() -> None:
+    spec = {
+        "step": {"type": "str", "choices": ["prepare", "keep", "undo", "remove"], "required": True},
+        "project": {"type": "str", "choices": list(FOLDERS), "default": STACK},
+        "plan": {"type": "dict"},
+        "files": FILES_OPTION,
+        "secrets": {"type": "dict", "default": {}, "no_log": True},
+        **APT_OPTIONS,
+    }
+    required = [("step", "prepare", ["plan", "files"])]
+    finish(AnsibleModule(spec, required_if=required, supports_check_mode=True), take_step)
+
+
+if __name__ == "__main__":
+    main()

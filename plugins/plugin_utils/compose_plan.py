@@ -1,0 +1,244 @@
+"""The plan's `compose` and `central` parts."""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..module_utils.compose_layout import (
+    AMD_EXPORTER,
+    CENTRAL,
+    EXPORTER,
+    FOLDERS,
+    GENERATED_SECRETS,
+    GRAFANA,
+    OLLAMA,
+    PROMETHEUS,
+    STACK,
+    WEBUI,
+)
+from ..module_utils.listeners import contenders, describe
+from . import compose_services
+from .compose_services import INNER_PORTS, LOOPBACK, Service, is_loopback, pages, reached_at
+from .monitoring_plan import bracketed
+from .report import Report
+from .systems import check_system, missing_packages
+from .table import images as table
+from .versions import dotted
+from .wishes import SPECS, Wishes
+
+CENTRAL_GROUP = "monitoring_servers"
+# A part of the gate that only the central server asks about.
+CENTRAL_PART = "central"
+_TITLES = {WEBUI: "Open WebUI", GRAFANA: "Grafana", PROMETHEUS: "Prometheus"}
+_PORT_VARIABLES = {
+    WEBUI: "ollama_compose_webui_port",
+    GRAFANA: "ollama_compose_grafana_port",
+    PROMETHEUS: "ollama_compose_prometheus_port",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """What the inventory and the controller add to a host's wishes."""
+
+    name: str = "localhost"
+    address: str = "localhost"
+    ssh_user: str | None = None
+    ssh_port: str | None = None
+    is_central: bool = False
+    has_community_docker: bool = True
+
+
+def ollama_container(
+    facts: dict[str, Any], wishes: Wishes, version: str, backend: str, report: Report
+) -> dict[str, Any]:
+    """What the launcher needs to know. The -rocm image has no Vulkan, and the plain one no ROCm."""
+    pinned = f"{table.OLLAMA_REPOSITORY}:{version}{'-rocm' * (backend == 'rocm')}"
+    image = compose_services.image_of(OLLAMA, pinned, wishes)
+    name, _, tag = image.partition("@")[0].rpartition(":")
+    if name.endswith(table.OLLAMA_REPOSITORY) and tag[:1].isdigit() and tag != pinned.partition(":")[2]:
+        message = f"ollama_compose_images has {name}:{tag}, and the plan is Ollama {version} on {backend}."
+        report.refuse("bad-value", message, f"Name {pinned}, or set ollama_version and ollama_backend to match.")
+    if wishes.ollama_compose_privileged and backend == "vulkan" and len(facts["gpus"]) > 1:
+        message = "A privileged container shows Vulkan every card, so none could be left out or proven alone."
+        report.refuse("bad-value", message, "Remove ollama_compose_privileged: the planned cards need none.")
+    return {"image": image, "privileged": wishes.ollama_compose_privileged, "memlock_bytes": wishes.gpu_memlock_limit}
+
+
+def image_folder(version: str, image: str) -> str:
+    return f"{version}-image-{hashlib.sha256(image.encode()).hexdigest()[:8]}"
+
+
+def _dockers_repository(codename: str) -> dict[str, Any]:
+    url = f"https://{table.DOCKER_SITE}/linux/debian"
+    return {
+        "url": url,
+        "suite": codename,
+        "component": "stable",
+        "key_url": f"{url}/gpg",
+        "fingerprint": table.DOCKER_FINGERPRINT,
+        "pinned": " ".join(table.DOCKERS_OWN_PACKAGES.values()),
+        "pin": f"origin {table.DOCKER_SITE}",
+    }
+
+
+def plan_engine(facts: dict[str, Any], report: Report) -> dict[str, Any]:
+    """An engine that the host has is never replaced or reconfigured. It only gets the parts that it lacks."""
+    docker, system = facts["docker"], check_system(facts, Report())
+    lacking = [part for part in ("engine", "client", "compose") if not docker[part]]
+    engine: dict[str, Any] = {"packages": [], "repository": None}
+    oldest = dotted(table.OLDEST_COMPOSE)
+    if docker["lookalike"]:
+        message = f"The host has {docker['lookalike']}, which cannot run the stack from a systemd unit."
+        report.refuse("docker-unusable", message, "Remove it, and Docker Engine will be installed.")
+    elif docker["compose"] and tuple(map(int, docker["compose"].split("."))) < table.OLDEST_COMPOSE:
+        report.refuse(
+            "docker-unusable", f"The host has Compose {docker['compose']}.", f"Upgrade it to {oldest} or later."
+        )
+    elif lacking and system:
+        names = table.DISTRIBUTION_PACKAGES.get(system.codename)
+        if not missing_packages(facts, ["docker-ce"]) or not missing_packages(facts, ["docker-ce-cli"]):
+            names = table.DOCKERS_OWN_PACKAGES
+        elif names is None and not docker["engine"]:
+            names, engine["repository"] = table.DOCKERS_OWN_PACKAGES, _dockers_repository(system.codename)
+        elif names is None or (docker["engine"] and missing_packages(facts, ["docker.io"])):
+            message = f"The host's Docker has no Compose v2, and {system} has no package of it for that engine."
+            report.refuse("docker-unusable", message, f"Install the Compose plugin, {oldest} or later, for all users.")
+            return engine
+        # Without its parser, Docker starts no container on a kernel that has AppArmor.
+        helpers = ["ca-certificates", *["apparmor"] * docker["apparmor"]] if "engine" in lacking else []
+        engine["packages"] = [*dict.fromkeys(names[part] for part in lacking), *helpers]
+    return engine
+
+
+def _check_ports(
+    facts: dict[str, Any], wishes: Wishes, project: str, names: list[str], taken: dict[int, str], report: Report
+) -> None:
+    """`taken` has the variables that set the host's other ports."""
+    for name, (address, port) in pages(wishes).items():
+        if name not in names:
+            continue
+        variable, listeners = _PORT_VARIABLES[name], contenders(facts.get("listeners", []), address, port)
+        if taken.setdefault(port, variable) != variable:
+            report.refuse("port-in-use", f"{taken[port]} and {variable} are both {port}.", "Change one.")
+        # Without root no owner can be seen, and the listener may well be ours.
+        elif strangers := [each for each in listeners if each["program"] and each.get("project") != project]:
+            report.refuse(
+                "port-in-use", f"Port {port} is taken by {describe(strangers[0])}.", f"Stop it, or set {variable}."
+            )
+    if not is_loopback(wishes.ollama_compose_listen_address) and {WEBUI, GRAFANA} & set(names):
+        bypass = " Docker's ports bypass ufw." * (project == STACK)
+        report.warn(f"The stack's pages listen on {wishes.ollama_compose_listen_address}, without TLS.{bypass}")
+
+
+def _notes(wishes: Wishes, names: list[str], place: Place) -> list[str]:
+    """The pages' addresses, the tunnel that reaches them, and where the logins are."""
+    links, forwards = [], []
+    for name, (address, port) in pages(wishes).items():
+        if name in names:
+            shown = LOOPBACK if is_loopback(address) else address if reached_at(address) == address else place.address
+            links.append(f"{_TITLES[name]} http://{bracketed(shown)}:{port}")
+            forwards += ["-L", f"{port}:{bracketed(address)}:{port}"] * is_loopback(address)
+    notes = [", ".join(links)] * bool(links)
+    if forwards:
+        port_option = ["-p", place.ssh_port] if place.ssh_port and place.ssh_port != "22" else []
+        login = "@".join(filter(None, [place.ssh_user, place.address]))
+        notes.append("tunnel: " + shlex.join(["ssh", "-N", *port_option, *forwards, login]))
+    logins = {
+        WEBUI: (wishes.ollama_compose_webui_email, wishes.ollama_compose_webui_password),
+        GRAFANA: ("admin", wishes.ollama_compose_grafana_password),
+    }
+    if generated := [user for name, (user, given) in logins.items() if name in names and not given]:
+        notes.append(f"password of {' and '.join(generated)}: sudo cat {GENERATED_SECRETS}")
+    return notes
+
+
+def _project(
+    facts: dict[str, Any], wishes: Wishes, name: str, services: dict[str, Service], place: Place, report: Report
+) -> dict[str, Any]:
+    if not place.has_community_docker:
+        remedy = "Run `ansible-galaxy collection install community.docker`, or `make controller` in a checkout."
+        report.refuse("missing-collection", "Compose needs community.docker on the controller.", remedy)
+    prometheus_url = wishes.monitoring_prometheus_url
+    if PROMETHEUS in services:
+        address, port = pages(wishes)[PROMETHEUS] if name == CENTRAL else (PROMETHEUS, INNER_PORTS[PROMETHEUS])
+        prometheus_url = f"http://{address}:{port}"
+    elif GRAFANA in services and prometheus_url == SPECS["monitoring_prometheus_url"]["default"]:
+        report.warn("Grafana runs without the stack's Prometheus. Name yours in monitoring_prometheus_url.")
+    return {
+        "project": name,
+        "folder": str(FOLDERS[name]),
+        "engine": plan_engine(facts, report),
+        "services": services,
+        "prometheus_url": prometheus_url,
+        "timeout": wishes.ollama_compose_timeout,
+        "notes": _notes(wishes, list(services), place),
+        "ollama": None,
+    }
+
+
+def _servers(wishes: Wishes, is_central: bool) -> dict[str, Service]:
+    makers = {PROMETHEUS: compose_services.prometheus, GRAFANA: compose_services.grafana}
+    return {name: make(wishes, is_central) for name, make in makers.items() if name in wishes.ollama_compose_services}
+
+
+def _stack_services(wishes: Wishes, monitoring: dict[str, Any] | None, place: Place) -> dict[str, Service]:
+    services = {WEBUI: compose_services.webui(wishes)} if WEBUI in wishes.ollama_compose_services else {}
+    if monitoring and EXPORTER in wishes.ollama_compose_services:
+        services[EXPORTER] = compose_services.exporter(wishes, monitoring)
+        if monitoring["amd"]:
+            services[AMD_EXPORTER] = compose_services.amd_exporter(wishes, monitoring)
+    # A central server's Prometheus and Grafana cover its own cards too.
+    return services | (_servers(wishes, is_central=False) if monitoring and not place.is_central else {})
+
+
+def plan_compose(
+    facts: dict[str, Any],
+    wishes: Wishes,
+    ollama: dict[str, Any] | None,
+    monitoring: dict[str, Any] | None,
+    place: Place,
+    report: Report,
+) -> dict[str, Any] | None:
+    """None on bare metal."""
+    if wishes.ollama_deployment != "compose":
+        return None
+    services = _stack_services(wishes, monitoring, place)
+    ports = {EXPORTER: wishes.monitoring_port, AMD_EXPORTER: wishes.monitoring_amd_port}
+    variables = {EXPORTER: "monitoring_port", AMD_EXPORTER: "monitoring_amd_port"}
+    taken = {wishes.ollama_port: "ollama_port"} | {ports[name]: variables[name] for name in ports if name in services}
+    _check_ports(facts, wishes, STACK, list(services), taken, report)
+    if PROMETHEUS in services:
+        if EXPORTER not in services:
+            report.warn("Prometheus has nothing to scrape, since ollama_compose_services leaves out the exporter.")
+        if any(urlsplit(url).hostname in ("localhost", LOOPBACK, "::1") for url in wishes.monitoring_alertmanagers):
+            message = "monitoring_alertmanagers names loopback, which in the stack is Prometheus's own container."
+            report.refuse("bad-value", message, f"Name an address of the host, or put the host in [{CENTRAL_GROUP}].")
+    inner = {EXPORTER: ("node", INNER_PORTS[EXPORTER]), AMD_EXPORTER: ("amd", wishes.monitoring_amd_port)}
+    return {
+        **_project(facts, wishes, STACK, services, place, report),
+        "targets": [[place.name, kind, f"{name}:{port}"] for name, (kind, port) in inner.items() if name in services],
+        "alertmanagers": list(wishes.monitoring_alertmanagers),
+        "amd_config": monitoring["amd"]["config"] if monitoring and AMD_EXPORTER in services else None,
+        "ollama": ollama
+        and {
+            **{key: ollama[key] for key in ("version", "folder", "models_dir")},
+            "image": ollama["container"]["image"],
+            "adopt_volume": wishes.ollama_compose_adopt_volume,
+        },
+    }
+
+
+def plan_central(facts: dict[str, Any], wishes: Wishes, place: Place, report: Report) -> dict[str, Any]:
+    services = _servers(wishes, is_central=True)
+    if not services:
+        message = (
+            f"The host is in [{CENTRAL_GROUP}], and its ollama_compose_services has neither prometheus nor grafana."
+        )
+        report.refuse("bad-value", message, "Set that variable for the GPU hosts only, or add them.")
+    _check_ports(facts, wishes, CENTRAL, list(services), {}, report)
+    return _project(facts, wishes, CENTRAL, services, place, report)

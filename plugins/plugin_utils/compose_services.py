@@ -1,0 +1,192 @@
+"""The definitions of the services beside Ollama. Ollama's own is made on the host, at each start."""
+
+from __future__ import annotations
+
+import ipaddress
+from typing import Any
+
+from ..module_utils import compose_layout, exporter_packages, monitoring_layout
+from ..module_utils.compose_launcher import INNER_PORT
+from ..module_utils.compose_layout import (
+    AMD_EXPORTER,
+    CONFINED,
+    EXPORTER,
+    GRAFANA,
+    LISTENS_LABEL,
+    OLLAMA,
+    PROMETHEUS,
+    UNIT_LABEL,
+    WEBUI,
+    published,
+)
+from ..module_utils.redact import is_secret
+from .compose_wishes import ComposeWishes
+from .monitoring_files import GRAFANA_DASHBOARDS
+from .monitoring_plan import bracketed
+from .table.images import IMAGES
+
+Service = dict[str, Any]
+
+LOOPBACK = "127.0.0.1"
+# Inside the stack's own network.
+INNER_PORTS = {WEBUI: 8080, GRAFANA: 3000, PROMETHEUS: 9090, EXPORTER: 9100}
+
+
+def image_of(service: str, pinned: str, wishes: ComposeWishes) -> str:
+    given = wishes.ollama_compose_images.get(service, "")
+    if given and not given.startswith("@"):
+        return given
+    if wishes.ollama_compose_registry:
+        pinned = f"{wishes.ollama_compose_registry}/{pinned.removeprefix('ghcr.io/')}"
+    return pinned + given
+
+
+def reached_at(address: str) -> str:
+    """The address at which a host finds its own listener."""
+    return {"0.0.0.0": LOOPBACK, "::": "::1"}.get(address, address)
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def pages(wishes: ComposeWishes) -> dict[str, tuple[str, int]]:
+    """Where each web page listens on the host."""
+    return {
+        WEBUI: (wishes.ollama_compose_listen_address, wishes.ollama_compose_webui_port),
+        GRAFANA: (wishes.ollama_compose_listen_address, wishes.ollama_compose_grafana_port),
+        PROMETHEUS: (LOOPBACK, wishes.ollama_compose_prometheus_port),
+    }
+
+
+def secret_environments(wishes: ComposeWishes) -> dict[str, dict[str, str]]:
+    """What the user gave. The plan holds none of it."""
+    more = {name: value for name, value in wishes.ollama_compose_webui_environment.items() if is_secret(name, value)}
+    given = {
+        WEBUI: {
+            "WEBUI_ADMIN_PASSWORD": wishes.ollama_compose_webui_password,
+            "WEBUI_SECRET_KEY": wishes.ollama_compose_webui_secret_key,
+            **more,
+        },
+        GRAFANA: {"GF_SECURITY_ADMIN_PASSWORD": wishes.ollama_compose_grafana_password},
+    }
+    return {
+        service: {name: value for name, value in each.items() if value is not None} for service, each in given.items()
+    }
+
+
+def _service(name: str, wishes: ComposeWishes, **settings: Any) -> Service:
+    image = image_of(name, IMAGES[name], wishes)
+    return {"image": image, "restart": "unless-stopped", **settings, "logging": compose_layout.ROTATED_LOGS}
+
+
+def _health_check(command: list[str], start_seconds: int) -> dict[str, Any]:
+    return {"test": ["CMD", *command], "interval": "30s", "timeout": "10s", "start_period": f"{start_seconds}s"}
+
+
+def _wget(address: str, port: int, path: str) -> list[str]:
+    """BusyBox's, which is all that these images have."""
+    return ["wget", "-q", "-Y", "off", "-O", "/dev/null", f"http://{bracketed(reached_at(address))}:{port}{path}"]
+
+
+def _network(name: str, wishes: ComposeWishes, is_central: bool) -> tuple[str, int, Service]:
+    """Where the program listens, and how that is reached. A central server has the host's names, routes and tunnels."""
+    address, port = pages(wishes)[name]
+    if is_central:
+        return address, port, {"network_mode": "host", "labels": {LISTENS_LABEL: f"{address}:{port}"}}
+    return "0.0.0.0", INNER_PORTS[name], {"ports": published(address, port, INNER_PORTS[name])}
+
+
+def webui(wishes: ComposeWishes) -> Service:
+    _, port, network = _network(WEBUI, wishes, is_central=False)
+    more = {
+        name: value for name, value in wishes.ollama_compose_webui_environment.items() if not is_secret(name, value)
+    }
+    environment = {
+        "OLLAMA_BASE_URL": f"http://{OLLAMA}:{INNER_PORT}",
+        "WEBUI_ADMIN_EMAIL": wishes.ollama_compose_webui_email,
+        "ENABLE_SIGNUP": "false",
+        "ENABLE_OPENAI_API": "false",
+    }
+    ask = f"import http.client as h; c = h.HTTPConnection('{LOOPBACK}', {port}); c.request('GET', '/health')"
+    return _service(
+        WEBUI,
+        wishes,
+        **network,
+        environment=environment | more,
+        volumes=[f"{WEBUI}:/app/backend/data"],
+        # A start may migrate a large database.
+        healthcheck=_health_check(["python3", "-c", f"{ask}; assert c.getresponse().status == 200"], 900),
+        **compose_layout.NO_NEW_PRIVILEGES,
+    )
+
+
+def exporter(wishes: ComposeWishes, monitoring: dict[str, Any]) -> Service:
+    port = INNER_PORTS[EXPORTER]
+    return _service(
+        EXPORTER,
+        wishes,
+        ports=published(monitoring["listen_address"], monitoring["port"], port),
+        command=[*monitoring["node_arguments"], "--path.sysfs=/host/sys"],
+        # In this short form, Docker makes the folder if it starts before the watcher does.
+        volumes=["/sys:/host/sys:ro", f"{monitoring_layout.RUNTIME}:{monitoring_layout.RUNTIME}:ro"],
+        # Not /metrics, which would read the cards once more.
+        healthcheck=_health_check(_wget(LOOPBACK, port, "/"), 30),
+        labels={UNIT_LABEL: monitoring_layout.EXPORTER},
+        **CONFINED,
+    )
+
+
+def amd_exporter(wishes: ComposeWishes, monitoring: dict[str, Any]) -> Service:
+    """As docs/configuration/docker.md of ROCm/device-metrics-exporter v1.5.1 runs it."""
+    port = monitoring["amd"]["port"]
+    return _service(
+        AMD_EXPORTER,
+        wishes,
+        ports=published(monitoring["listen_address"], port, port),
+        privileged=True,
+        devices=["/dev/kfd:/dev/kfd", "/dev/dri:/dev/dri"],
+        volumes=["/sys:/sys:ro", f"./{AMD_EXPORTER}:/etc/metrics:ro"],
+        labels={UNIT_LABEL: exporter_packages.AMD_UNIT},
+    )
+
+
+def prometheus(wishes: ComposeWishes, is_central: bool) -> Service:
+    address, port, network = _network(PROMETHEUS, wishes, is_central)
+    return _service(
+        PROMETHEUS,
+        wishes,
+        **network,
+        command=[
+            "--config.file=/etc/prometheus/prometheus.yml",
+            "--storage.tsdb.path=/prometheus",
+            f"--storage.tsdb.retention.time={wishes.ollama_compose_metrics_days}d",
+            f"--web.listen-address={address}:{port}",
+        ],
+        volumes=[f"./{PROMETHEUS}:/etc/prometheus:ro", f"{PROMETHEUS}:/prometheus"],
+        healthcheck=_health_check(_wget(address, port, "/-/ready"), 300),
+        **CONFINED,
+    )
+
+
+def grafana(wishes: ComposeWishes, is_central: bool) -> Service:
+    address, port, network = _network(GRAFANA, wishes, is_central)
+    folders = ("provisioning/datasources", "provisioning/dashboards", "dashboards")
+    return _service(
+        GRAFANA,
+        wishes,
+        **network,
+        environment={
+            "GF_SERVER_HTTP_ADDR": address,
+            "GF_SERVER_HTTP_PORT": str(port),
+            "GF_USERS_ALLOW_SIGN_UP": "false",
+            "GF_ANALYTICS_REPORTING_ENABLED": "false",
+            "GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH": f"{GRAFANA_DASHBOARDS}/gfxfleet/fleet.json",
+        },
+        volumes=[
+            *(f"./{GRAFANA}/{folder}:/etc/grafana/{folder}:ro" for folder in folders),
+            f"{GRAFANA}:/var/lib/grafana",
+        ],
+        healthcheck=_health_check(_wget(address, port, "/api/health"), 300),
+        **CONFINED,
+    )
