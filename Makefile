@@ -7,19 +7,23 @@ HOSTS ?= 1
 GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
-.PHONY: controller dev docs lint unit scenarios integration test test-vm demo lab-setup lab-up lab-down
+.PHONY: controller dev docs lint unit scenarios integration test test-vm test-webui demo lab-setup lab-up lab-down
 .NOTPARALLEL:
 
 # Ansible alone, for real servers: no root, no lab.
-controller: .venv/.controller
+controller: .venv/.controller .venv/.community-docker
 
-dev: .venv/.dev
+dev: .venv/.dev .venv/.community-docker
 
 .venv/.controller: requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 		|| { echo 'Python 3.11 or later is needed. Name one: make controller PYTHON=python3.12'; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.txt
+	touch $@
+
+.venv/.community-docker: tools/community_docker.py | .venv/.controller
+	$(BIN)/python tools/community_docker.py
 	touch $@
 
 .venv/.dev: requirements-dev.txt .venv/.controller
@@ -50,6 +54,10 @@ test-vm: dev
 	$(LAB) setup --vm
 	$(BIN)/pytest -v --durations=0 tests/vm
 
+test-webui: lab-setup
+	$(BIN)/pip install --quiet -r requirements-webui.txt
+	$(BIN)/pytest -v --durations=0 tests/webui
+
 demo: lab-setup
 	bash tests/demo.sh </dev/null
 
@@ -58,7 +66,8 @@ lab-setup: dev
 
 lab-up: lab-setup
 	$(LAB) up --hosts $(HOSTS) --gpus $(GPUS) \
-		$(call flag,FALSE_GPU,--false-gpu) $(call flag,STANDIN,--standin) $(call flag,KERNEL,--kernel) $(call flag,VM,--vm)
+		$(call flag,FALSE_GPU,--false-gpu) $(call flag,STANDIN,--standin) $(call flag,KERNEL,--kernel) $(call flag,VM,--vm) \
+		$(call flag,DOCKER,--docker) $(call flag,WEBUI,--webui)
 
 lab-down: dev
 	$(LAB) down

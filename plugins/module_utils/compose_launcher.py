@@ -1,7 +1,8 @@
 """Runs Ollama's container on the planned cards as they are numbered at this boot. systemd runs it:
 
-serve         create the container, and pass on its log until it ends
-probe NUMBER  the same for a throwaway server on one card, for the proof
+serve           create the container, and pass on its log until it ends
+probe NUMBER    the same for a throwaway server on one card, for the proof
+clear [NUMBER]  remove that container, however the unit ended
 
 The container's log is thus the unit's, and whatever reads the journal serves both deployments.
 """
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import compose_layout, docker_engine, layout, stores, unit_files
-from .compose_layout import FOLDERS, OLLAMA, OLLAMA_FILE, SERVICES_FILE, STACK
+from .compose_layout import AMD_EXPORTER, FOLDERS, OLLAMA, OLLAMA_FILE, SERVICES_FILE, STACK
 from .docker_engine import docker
 from .errors import HostError
 from .gpus import read_gpus
@@ -149,21 +150,37 @@ def _follow(project: str, file: Path, service: dict[str, Any]) -> NoReturn:
     sys.exit(any(each.name == name and each.is_running for each in docker_engine.containers()))
 
 
+def _place(number: str | None = None) -> tuple[str, Path]:
+    """The project and the file of the server, or of a probe."""
+    if number is None:
+        return STACK, FOLDERS[STACK] / OLLAMA_FILE
+    return f"{STACK}-probe-{number}", Path(os.environ["RUNTIME_DIRECTORY"], OLLAMA_FILE)
+
+
+def _record() -> dict[str, Any]:
+    record = read_record(layout.SERVICE_RECORD) or {}
+    if not record.get("container"):
+        raise HostError(f"{layout.SERVICE_RECORD} is missing or names no image. Run site.yml again.")
+    return record
+
+
 def main(arguments: list[str]) -> None:
     # ollama_service reads the stamp in /proc, which shows only the environment that a process began with.
     if INPUTS_VARIABLE not in os.environ:
         stamped = {**os.environ, INPUTS_VARIABLE: inputs_stamp(), "COMPOSE_IGNORE_ORPHANS": "1"}
         os.execve(sys.executable, sys.orig_argv, stamped)
     try:
-        record = read_record(layout.SERVICE_RECORD) or {}
-        if not record.get("container"):
-            raise HostError(f"{layout.SERVICE_RECORD} is missing or names no image. Run site.yml again.")
         match arguments:
             case ["serve"]:
-                _follow(STACK, FOLDERS[STACK] / OLLAMA_FILE, server(record, *_inputs(record, record["cards"])))
+                record = _record()
+                # Docker gives up on it at boot if the cards come late.
+                docker("start", compose_layout.container_name(STACK, AMD_EXPORTER), check=False)
+                _follow(*_place(), server(record, *_inputs(record, record["cards"])))
             case ["probe", number]:
-                service = probe(record, *_inputs(record, [record["cards"][int(number)]]))
-                _follow(f"{STACK}-probe-{number}", Path(os.environ["RUNTIME_DIRECTORY"], OLLAMA_FILE), service)
+                record = _record()
+                _follow(*_place(number), probe(record, *_inputs(record, [record["cards"][int(number)]])))
+            case ["clear", *numbers] if len(numbers) < 2:
+                _clear_away(*_place(*numbers))
             case _:
                 raise HostError(str(__doc__))
     except (HostError, OSError) as error:

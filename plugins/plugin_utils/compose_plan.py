@@ -176,6 +176,7 @@ def _project(
         "services": services,
         "prometheus_url": prometheus_url,
         "timeout": wishes.ollama_compose_timeout,
+        "lock_seconds": wishes.gfx_package_lock_seconds,
         "notes": _notes(wishes, list(services), place),
         "ollama": None,
     }

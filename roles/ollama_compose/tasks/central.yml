@@ -1,0 +1,17 @@
+---
+- name: Detect the host
+  gfxfleet.rocm.gfx_facts:
+
+- name: Decide what the server gets
+  gfxfleet.rocm.gfx_gate:
+    facts: "{{ ansible_facts.amd_gpu }}"
+    parts: [central]
+  register: __ollama_compose_gate
+
+- name: Set up Prometheus and Grafana
+  ansible.builtin.include_tasks: project.yml
+  vars:
+    __ollama_compose_plan: "{{ __ollama_compose_gate.plan.central }}"
+    # Whatever --limit and gfx_hosts say: a host that dropped out of the targets would go unwatched.
+    __ollama_compose_monitored: >-
+      {{ groups.gpu_hosts | default(groups.all | difference(groups.monitoring_servers | default([]))) }}

@@ -1,0 +1,24 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    ollama_deployment: compose
+    __preflight_parts: [cards, ollama, monitoring]
+    __preflight_require_driver: true
+  when: not gfx_planned | default(false)
+
+- name: Require a plan for Compose
+  ansible.builtin.fail:
+    msg: "The plan was made for bare metal. Set ollama_deployment: compose before preflight runs."
+  when: gfx_plan.compose is none
+
+# The ollama role owns ollama.service in both deployments, and calls stack.yml for the rest.
+- name: Run the watcher, and Ollama with its stack
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.{{ __ollama_compose_role }}
+  vars:
+    gfx_planned: true
+  loop: [monitoring, ollama]
+  loop_control:
+    loop_var: __ollama_compose_role

@@ -1,0 +1,6 @@
+---
+- name: Set up the stack
+  ansible.builtin.include_tasks: project.yml
+  vars:
+    __ollama_compose_plan: "{{ gfx_plan.compose }}"
+    __ollama_compose_monitored: []
