@@ -22,7 +22,7 @@ dev: .venv/.dev .venv/.community-docker
 	$(BIN)/pip install --quiet -r requirements.txt
 	touch $@
 
-.venv/.community-docker: tools/community_docker.py | .venv/.controller
+.venv/.community-docker: requirements-compose.txt | .venv/.controller
 	$(BIN)/python tools/community_docker.py
 	touch $@
 
