@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import shlex
 from dataclasses import dataclass
 from typing import Any
@@ -53,24 +54,54 @@ class Place:
     has_community_docker: bool = True
 
 
-def ollama_container(
-    facts: dict[str, Any], wishes: Wishes, version: str, backend: str, report: Report
-) -> dict[str, Any]:
-    """What the launcher needs to know. The -rocm image has no Vulkan, and the plain one no ROCm."""
-    pinned = f"{table.OLLAMA_REPOSITORY}:{version}{'-rocm' * (backend == 'rocm')}"
-    image = compose_services.image_of(OLLAMA, pinned, wishes)
-    name, _, tag = image.partition("@")[0].rpartition(":")
-    if name.endswith(table.OLLAMA_REPOSITORY) and tag[:1].isdigit() and tag != pinned.partition(":")[2]:
-        message = f"ollama_compose_images has {name}:{tag}, and the plan is Ollama {version} on {backend}."
-        report.refuse("bad-value", message, f"Name {pinned}, or set ollama_version and ollama_backend to match.")
+def has_own_image(wishes: Wishes) -> bool:
+    """Whether Ollama's image is a build for other targets than the official one has."""
+    is_named = wishes.ollama_deployment == "compose" and OLLAMA in wishes.ollama_compose_images
+    return is_named and bool(wishes.ollama_build_targets)
+
+
+def check_image_wishes(wishes: Wishes, report: Report) -> None:
+    for name in ("ollama_build", "ollama_rocblas_overlay"):
+        if getattr(wishes, name):
+            remedy = "Put it in an image. Name that in ollama_compose_images, and its targets in ollama_build_targets."
+            report.refuse("bad-value", f"{name} serves only bare metal.", remedy)
+    if OLLAMA in wishes.ollama_compose_images and wishes.ollama_version == "auto":
+        message = "ollama_compose_images fixes Ollama's image, and ollama_version: auto could plan for another."
+        report.refuse("bad-value", message, "Set ollama_version to the release in that image.")
+
+
+def _check_drop_ins(facts: dict[str, Any], report: Report) -> None:
+    for drop_in in facts["ollama"]["drop_ins"]:
+        if drop_in["directives"].get("User"):
+            message = f"{drop_in['path']} sets User, and the unit needs root to start the container."
+            report.refuse("drop-in-conflict", message, "Remove that line. The container runs as ollama.")
+        elif drop_in["environment"]:
+            report.warn(f"The variables in {drop_in['path']} do not reach the container. Use ollama_environment.")
+
+
+def plan_image(facts: dict[str, Any], wishes: Wishes, version: str, backend: str, report: Report) -> dict[str, Any]:
+    """For the plan's `ollama` part. The -rocm image has no Vulkan, and the plain one no ROCm."""
+    tag = version + "-rocm" * (backend == "rocm")
+    image = compose_services.image_of(OLLAMA, f"{table.OLLAMA_REPOSITORY}:{tag}", wishes)
+    official = re.fullmatch(rf"(?:.*/)?{table.OLLAMA_REPOSITORY}:([0-9.]+(?:-rocm)?)(?:@.*)?", image)
+    if official and official[1] != tag:
+        message = f"ollama_compose_images has Ollama {official[1]}, and the plan needs {tag}."
+        report.refuse("bad-value", message, "Change that tag, or set ollama_version and ollama_backend to match.")
     if wishes.ollama_compose_privileged and backend == "vulkan" and len(facts["gpus"]) > 1:
         message = "A privileged container shows Vulkan every card, so none could be left out or proven alone."
         report.refuse("bad-value", message, "Remove ollama_compose_privileged: the planned cards need none.")
-    return {"image": image, "privileged": wishes.ollama_compose_privileged, "memlock_bytes": wishes.gpu_memlock_limit}
-
-
-def image_folder(version: str, image: str) -> str:
-    return f"{version}-image-{hashlib.sha256(image.encode()).hexdigest()[:8]}"
+    _check_drop_ins(facts, report)
+    return {
+        "folder": f"{version}-image-{hashlib.sha256(image.encode()).hexdigest()[:8]}",
+        "own_build": has_own_image(wishes),
+        "build": None,
+        "overlay": None,
+        "container": {
+            "image": image,
+            "privileged": wishes.ollama_compose_privileged,
+            "memlock_bytes": wishes.gpu_memlock_limit,
+        },
+    }
 
 
 def _dockers_repository(codename: str) -> dict[str, Any]:

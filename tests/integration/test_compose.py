@@ -78,7 +78,10 @@ def test_the_stack_takes_over_with_the_same_models_and_proof(lab, host, compose)
     ollama = found["ollama"]
     assert stack.devices(ollama) == ALL_CARDS
     assert ollama["HostConfig"]["GroupAdd"] == [host.run("stat -c %g /dev/kfd").stdout.strip()]
-    assert {limit["Name"]: limit["Hard"] for limit in ollama["HostConfig"]["Ulimits"]} == {"memlock": 8 << 20, "stack": 64 << 20}
+    assert {limit["Name"]: limit["Hard"] for limit in ollama["HostConfig"]["Ulimits"]} == {
+        "memlock": 8 << 20,
+        "stack": 64 << 20,
+    }
     webui = stack.environment(found["open-webui"])
     assert stack.environment(ollama)["NOTE"] == webui["WEBUI_NAME"] == AWKWARD
     assert webui["WEBUI_ADMIN_PASSWORD"] == PASSWORD

@@ -34,7 +34,9 @@ def test_the_old_volumes_model_answers_and_is_still_there(server, host):
     request = {"model": "old", "prompt": "abc", "raw": True, "stream": False, "keep_alive": 0}
     request["options"] = {"temperature": 0, "num_predict": 3}
     assert service.api(host, "/api/generate", request, port=11500)["response"] == "def"
-    assert server.file("/var/lib/docker/volumes/old_ollama/_data/models/manifests/registry.ollama.ai/library/old/latest").exists
+    assert server.file(
+        "/var/lib/docker/volumes/old_ollama/_data/models/manifests/registry.ollama.ai/library/old/latest"
+    ).exists
 
 
 def test_the_proof_and_prometheus_both_see_the_cpu_fallback(host, tmp_path):
