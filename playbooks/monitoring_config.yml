@@ -9,13 +9,18 @@
     __gfx_monitored: "{{ query('ansible.builtin.inventory_hostnames', __gfx_pattern) }}"
   tasks:
     - name: See which hosts have AMD's exporter
-      gfxfleet.rocm.gfx_facts:
-      become: true
-      ignore_unreachable: true
-      failed_when: false
       when:
         - inventory_hostname in __gfx_monitored
         - monitoring_exporter | default('auto') | string | trim | lower not in ['node', 'amd']
+      block:
+        - name: Detect
+          gfxfleet.rocm.gfx_facts:
+          become: true
+          ignore_unreachable: true
+      rescue:
+        - name: Keep a host that cannot be read among the targets
+          ansible.builtin.debug:
+            msg: "{{ inventory_hostname }} is listed from the inventory alone."
 
     - name: Write the files # noqa: run-once[task]
       run_once: true

@@ -15,14 +15,14 @@ from .monitoring_layout import MEMORY, METRICS, RECORDINGS, SETTINGS
 from .recorder import record
 from .records import FORMAT, read_record, write_atomically
 from .sysfs import Tree
-from .watch_ollama import LOG_SOURCES
+from .watch_ollama import UnitLog
 from .watcher import kernel_journal, look
 
 
 def _watch(settings: dict[str, Any]) -> None:
     memory = read_record(MEMORY) or {"format": FORMAT}
     with Tree() as tree:
-        text = look(tree, settings, memory, LOG_SOURCES[settings["ollama"]["deployment"]], kernel_journal)
+        text = look(tree, settings, memory, UnitLog(), kernel_journal)
     # It holds lines of Ollama's log.
     write_atomically(MEMORY, json.dumps(memory).encode(), 0o600)
     write_atomically(METRICS, text.encode())

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import containers, systemd
+from . import systemd
 from .changes import Changes, managed_file
 from .commands import run
 from .errors import HostError
 from .exporter_packages import AMD_CONFIG, AMD_DROP_IN, AMD_UNIT, Packages
 from .files import Wanted, converge
-from .listeners import contenders, read_listeners
 from .monitoring_layout import EXPORTER, MEMORY, METRICS, PROGRAM, RECORD, RECORDER, SETTINGS, TIMER, UNITS, WATCHER
 from .records import write_record
 
@@ -96,13 +95,6 @@ class Monitoring:
             run("systemctl", "daemon-reload")
 
     def _run_node(self, plan: dict[str, Any], unit: Wanted) -> None:
-        # After a switch from Compose, the stack's exporters still hold the ports.
-        owners = contenders(read_listeners(), plan["listen_address"], plan["port"])
-        if any("docker" in str(owner["unit"]) for owner in owners):
-            if not (ours := [found for name in containers.EXPORTERS for found in containers.running(name)]):
-                raise HostError(f"Port {plan['port']} is taken by a container. Set another monitoring_port.")
-            if self.changes.will("stop the stack's exporters"):
-                run("docker", "stop", *ours)
         if self._must_start(EXPORTER, [unit]):
             _wait_for_metrics(EXPORTER, plan["listen_address"], plan["port"], b"gfxfleet_watcher_last_run")
             self._started(EXPORTER, [unit])

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any, Protocol
+from typing import Any
 
-from . import containers, layout, ollama_log, systemd
+from . import layout, ollama_log, systemd
 from .errors import HostError
 from .exposition import Samples
 from .journal_tail import new_lines
@@ -18,52 +17,18 @@ from .verdicts import FAILURES, UNVERIFIED, Observation, judge_load, judge_start
 API_SECONDS = 10
 MAX_MODELS = 64
 MAX_LINES_EACH = 300
-OVERLAP_LINES = 50
-
-
-class LogSource(Protocol):
-    """Where a deployment keeps Ollama's log."""
-
-    def start(self) -> str | None:
-        """Names the running start, as `invocation` does in the proof's record. None if Ollama is stopped."""
-
-    def new_lines(self, start: str, position: dict[str, Any]) -> list[str]:
-        """That start's lines since the last call. `position` is the source's own, and is empty for a new start."""
 
 
 class UnitLog:
+    """The unit's journal, which under Compose has the container's lines."""
+
     def start(self) -> str | None:
+        """Names the running start, as `invocation` does in the proof's record. None if Ollama is stopped."""
         unit = systemd.show(layout.SERVICE, "ActiveState", "InvocationID")
         return unit["InvocationID"] if unit["ActiveState"] == "active" else None
 
     def new_lines(self, start: str, position: dict[str, Any]) -> list[str]:
         return new_lines(f"_SYSTEMD_INVOCATION_ID={start}", ollama_log.RELEVANT, position)
-
-
-class StackLog(UnitLog):
-    """Until a switch to Compose has succeeded, the unit may still be the one that serves."""
-
-    def start(self) -> str | None:
-        try:
-            return containers.current_start(containers.OLLAMA) or super().start()
-        except HostError:
-            return super().start()
-
-    def new_lines(self, start: str, position: dict[str, Any]) -> list[str]:
-        if "@" not in start:
-            return super().new_lines(start, position)
-        lines = containers.timed_log(start, position.get("since"))
-        new = [line for line in lines if line[0] > position.get("last", "") and re.search(ollama_log.RELEVANT, line[1])]
-        if new:
-            position["last"] = new[-1][0]
-        # The newest lines are read again, since Docker may write its two streams a little out of order.
-        if lines:
-            position["since"] = lines[-min(len(lines), OVERLAP_LINES)][0]
-        return [text for _, text in new]
-
-
-# By ollama_deployment.
-LOG_SOURCES: dict[str, LogSource] = {"systemd": UnitLog(), "compose": StackLog()}
 
 
 def remember(lines: list[str], memory: dict[str, Any]) -> ollama_log.Start:
@@ -126,7 +91,7 @@ def watch_ollama(
     tree: Tree,
     gpus: list[dict[str, Any]],
     settings: dict[str, Any],
-    source: LogSource,
+    source: UnitLog,
     memory: dict[str, Any],
 ) -> None:
     service = read_record(tree.path(str(layout.SERVICE_RECORD)))

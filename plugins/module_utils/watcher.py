@@ -13,7 +13,7 @@ from .gpus import read_gpus
 from .journal_tail import new_lines
 from .redact import redact
 from .sysfs import Tree
-from .watch_ollama import LogSource, watch_ollama
+from .watch_ollama import UnitLog, watch_ollama
 
 KernelLog = Callable[[dict[str, Any]], list[str]]
 
@@ -23,7 +23,7 @@ def kernel_journal(position: dict[str, Any]) -> list[str]:
 
 
 def look(
-    tree: Tree, settings: dict[str, Any], memory: dict[str, Any], ollama_log: LogSource, kernel_log: KernelLog
+    tree: Tree, settings: dict[str, Any], memory: dict[str, Any], ollama_log: UnitLog, kernel_log: KernelLog
 ) -> str:
     """`memory` is updated in place, for the next look."""
     samples = Samples()

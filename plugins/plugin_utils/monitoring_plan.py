@@ -45,10 +45,7 @@ def bracketed(address: str) -> str:
 def _taken_by(facts: dict[str, Any], wishes: Wishes, port: int, unit: str) -> str | None:
     """Without root no owner can be seen, and the listener may well be ours."""
     listeners = contenders(facts.get("listeners", []), wishes.monitoring_listen_address, port)
-    # The stack's exporter, too, shows only as Docker. Whoever starts ours finds out. Port 5000 is often a registry's.
-    may_be_stack = unit == EXPORTER or wishes.monitoring_exporter == "amd"
-    strangers = [each for each in listeners if each["program"] and each["unit"] != unit]
-    return next((describe(each) for each in strangers if not (may_be_stack and "docker" in str(each["unit"]))), None)
+    return next((describe(each) for each in listeners if each["program"] and each["unit"] != unit), None)
 
 
 def _why_unsupported(facts: dict[str, Any], cards: list[Card]) -> str | None:
@@ -107,7 +104,6 @@ def _settings(wishes: Wishes, cards: list[Card]) -> dict[str, Any]:
         "format": FORMAT,
         "cards": [card.pci for card in cards if wishes.ollama_backend != "cpu"],
         "ollama": {
-            "deployment": wishes.ollama_deployment,
             "address": wishes.ollama_listen_address,
             "port": wishes.ollama_port,
             "allow_spill": wishes.ollama_allow_spill,

@@ -10,10 +10,16 @@ EXPORTER_LABEL = "gfxfleet_exporter"
 NODE = f'{EXPORTER_LABEL}="node"'
 
 
+def _once(series: str, *labels: str) -> str:
+    """A join fails for the whole fleet if one host has a series twice, as it does when two jobs scrape it."""
+    return f"max by ({', '.join(('instance', *labels))}) ({series})"
+
+
 def _by_card(series: str, key: str, *more: str) -> str:
     """Exchanges an exporter's own name for a card, the label `key`, for the card's PCI address."""
     kept = ", ".join(("instance", "pci", *more))
-    return f'max by ({kept}) ({series} * on (instance, {key}) group_left (pci) gfxfleet_card_info{{{key}!=""}})'
+    names = _once(f'gfxfleet_card_info{{{key}!=""}}', key, "pci")
+    return f"max by ({kept}) ({series} * on (instance, {key}) group_left (pci) {names})"
 
 
 def _drm(name: str) -> str:
@@ -25,7 +31,7 @@ def _hwmon(name: str) -> str:
 
 
 def _hwmon_by_sensor(name: str) -> str:
-    label = f"node_hwmon_sensor_label{{{NODE}}}"
+    label = _once(f"node_hwmon_sensor_label{{{NODE}}}", "chip", "sensor", "label")
     joined = f"node_hwmon_{name}{{{NODE}}} * on (instance, chip, sensor) group_left (label) {label}"
     return _by_card(f'label_replace({joined}, "sensor", "$1", "label", "(.+)")', "chip", "sensor")
 
@@ -55,7 +61,7 @@ def _amd_clock(kind: str, clock: str) -> str:
 
 
 def _watcher(name: str, *more: str) -> str:
-    return f"max by ({', '.join(('instance', 'pci', *more))}) (gfxfleet_card_{name})"
+    return _once(f"gfxfleet_card_{name}", "pci", *more)
 
 
 _NODE_CLOCKS = f'label_replace(node_hwmon_freq_freq_mhz{{{NODE}}}, "clock", "$1", "sensor", "(.+)")'
@@ -107,13 +113,14 @@ class Alert:
 
 
 def _threshold(name: str) -> str:
-    return f'on (instance) group_left () gfxfleet_alert_threshold{{name="{name}"}}'
+    return "on (instance) group_left () " + _once(f'gfxfleet_alert_threshold{{name="{name}"}}')
 
 
 def _hotter_than_peers(peers: str) -> str:
     """A working card is always hotter than an idle one, so each is compared with its like."""
     hottest = "max by (instance, pci) (gfxfleet:card_temperature_celsius)"
-    cards = f"({hottest} * on (instance, pci) group_left (gfx) gfxfleet_card_info and on (instance, pci) {peers})"
+    kinds = _once("gfxfleet_card_info", "pci", "gfx")
+    cards = f"({hottest} * on (instance, pci) group_left (gfx) {kinds} and on (instance, pci) {peers})"
     return (
         f"{cards} - on (instance, gfx) group_left () min by (instance, gfx) {cards} > {_threshold('temperature_gap')}"
     )

@@ -1,0 +1,102 @@
+"""A lab host, scraped by the real Prometheus and Alertmanager, which run here on loopback."""
+
+import base64
+import contextlib
+import json
+import re
+import socket
+
+import yaml
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
+from tests import service
+from tests.ansible_runs import playbook, role, site, tasks
+from tests.hosts import FIRST, SECOND, put
+from tests.lab.amd import exporter
+from tests.lab.system import wait_for
+from tests.monitoring import dashboard_queries, get, promtool, samples, server
+
+CONFIG = "gfxfleet.rocm.monitoring_config"
+
+
+def look(host):
+    """Without waiting for the timer."""
+    command = "systemctl start gfxfleet-watcher.service; cat /run/gfxfleet-watcher/watcher.prom"
+    seen = samples(host.run(command).stdout)
+    print(seen, host.run("journalctl -u gfxfleet-watcher -n 20").stdout)
+    assert [value for series, value in seen.items() if "watcher_check_ok" in series] == [1] * 5
+    return seen
+
+
+def keep_loaded(host, seconds):
+    service.api(host, "/api/generate", {"model": "mine", "keep_alive": seconds})
+
+
+@contextlib.contextmanager
+def prometheus(folder):
+    """On the playbook's files, with the waits cut short. The rules' own tests cover those."""
+    for name, (slow, quick) in {"prometheus.yml": ("15s", "1s"), "gfxfleet-rules.yml": ("for: 1m", "for: 1s")}.items():
+        (folder / name).write_text((folder / name).read_text().replace(slow, quick))
+    with server("prometheus", f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data") as port:
+        wait_for("Prometheus", lambda: "is Ready" in get(port, "/-/ready"), 30)
+        yield lambda query: json.loads(get(port, "/api/v1/query", query=query))["data"]["result"]
+
+
+def test_a_fallback_between_runs_reaches_alertmanager(lab, tmp_path):
+    up = lab(standin=True)
+    host = up.hosts[0]
+    exporter.publish(up.mirror.root)
+    wishes = {"monitoring_listen_address": host.address, "monitoring_exporter": "amd", "monitoring_recorder": True}
+    site(**wishes)
+    listening = host.run("ss -Hltn '( sport = 9906 or sport = 5000 or sport = 9100 )'").stdout
+    assert sorted(re.findall(r"\S+:\d+", listening)) == [f"{host.address}:5000", f"{host.address}:9906"]
+
+    receiver = put(tmp_path, "alertmanager.yml", "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n")
+    alone = (f"--config.file={receiver}", f"--storage.path={tmp_path}/alerts", "--cluster.listen-address=")
+    with server("prometheus-alertmanager", *alone) as alerts:
+        playbook(CONFIG, **wishes, monitoring_config_dir=str(tmp_path), monitoring_alertmanagers=f"127.0.0.1:{alerts}")
+        with prometheus(tmp_path / "prometheus") as ask:
+            gguf = base64.b64encode(probe_model.build("a user's own")).decode()
+            host.run("cd /tmp; base64 -d >m.gguf; echo FROM ./m.gguf >Modelfile; ollama create mine", stdin=gguf)
+            keep_loaded(host, 600)
+            seen = look(host)
+            assert (seen["gfxfleet_cpu_fallback"], seen['gfxfleet_model_vram_ratio{model="mine:latest"}']) == (0, 1)
+            wait_for("both exporters", lambda: ask("sum(up) == 2 and on () gfxfleet:card_busy_ratio"), 30, 0.3)
+            wait_for("the model", lambda: ask("gfxfleet_model_vram_ratio"), 30, 0.3)
+            assert [query for query in dashboard_queries("gpu01") if not ask(query)] == []
+            assert {each["metric"]["pci"] for each in ask("gfxfleet:card_power_watts == 19")} == {FIRST, SECOND}
+            assert ask('ALERTS{alertname!="GpuWatcherDead"}') == []
+
+            keep_loaded(host, 0)
+            service.wait_for(host, "! pgrep -f 'ollama.* [r]unner'")
+            host.set_faults(lose_gpu=["0.12.3"])
+            keep_loaded(host, 600)
+            assert look(host)['gfxfleet_model_vram_ratio{model="mine:latest"}'] == 0
+            wait_for("an alert", lambda: json.loads(get(alerts, "/api/v2/alerts")), 30, 0.3)
+            (alert,) = json.loads(get(alerts, "/api/v2/alerts"))
+            assert alert["annotations"]["summary"] == "gpu01: Ollama computes on the CPU."
+
+    off = [{**role("monitoring"), "vars": {"monitoring_enabled": False}}, role("monitoring", "remove")]
+    assert tasks(tmp_path, off).changed() == 1
+    ours = "-name '*exporter*' -o -name 'gfxfleet-watcher*' -o -name 'gfxfleet-recorder*' -o -name '*monitoring*'"
+    assert host.run(f"find /etc /usr/bin /usr/local /var/lib/gfxfleet {ours}").stdout == ""
+    assert (
+        host.run("ss -Hltn '( sport = 9906 or sport = 5000 )'; systemctl list-units --no-legend 'gfxfleet-*'").stdout
+        == ""
+    )
+    assert FIRST in host.run("cat /var/log/gpu-metrics/*.csv").stdout
+
+
+def test_a_host_that_is_down_or_outside_the_limit_stays_a_target(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = {"ansible_host": "127.0.0.1", "ansible_port": closed.getsockname()[1]}
+        wishes = {"monitoring_listen_address": "{{ address }}", "monitoring_config_dir": str(tmp_path / "out")}
+        hosts = {"down": {**down, "address": "0.0.0.0"}, "other": {**down, "address": "127.0.0.2"}}
+        hosts["other"]["monitoring_scrape_address"] = "localhost"
+        inventory = put(tmp_path, "hosts.yml", yaml.safe_dump({"gpu_hosts": {"hosts": hosts, "vars": wishes}}))
+        assert playbook(CONFIG, "--limit", "down", inventory=inventory).says("down: It was not read")
+    targets = yaml.safe_load((tmp_path / "out/prometheus/gfxfleet-targets.yml").read_text())
+    assert [group["targets"] for group in targets] == [["127.0.0.1:9906"], ["localhost:9906"]]
+    promtool("check", "config", tmp_path / "out/prometheus/prometheus.yml")
+    assert json.loads((tmp_path / "out/grafana/dashboards/gfxfleet/fleet.json").read_text())["uid"] == "gfxfleet"
