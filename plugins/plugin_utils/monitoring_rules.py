@@ -126,8 +126,10 @@ def _hotter_than_peers(peers: str) -> str:
     )
 
 
-_BUSY = "avg_over_time(gfxfleet:card_busy_ratio[10m]) >= 0.5"
-_IDLE = "avg_over_time(gfxfleet:card_busy_ratio[10m]) < 0.05"
+_LOAD = "avg_over_time(gfxfleet:card_busy_ratio[10m])"
+# Measured against the busiest, since a model that is split over four cards keeps each only a quarter busy.
+_BUSIEST = f"{_LOAD} >= on (instance) group_left () max by (instance) ({_LOAD}) - 0.15"
+_IDLE = f"{_LOAD} < 0.05"
 _KERNEL_LOG = "Read `journalctl -k -g amdgpu`."
 
 ALERTS = (
@@ -245,8 +247,8 @@ ALERTS = (
         "GpuHotterThanNeighbours",
         "warning",
         "10m",
-        f"({_hotter_than_peers(_BUSY)}) or ({_hotter_than_peers(_IDLE)})",
-        "A card is over `monitoring_temperature_gap` hotter than one of its kind, with both busy or both idle",
+        f"({_hotter_than_peers(_BUSIEST)}) or ({_hotter_than_peers(_IDLE)})",
+        "A card is over `monitoring_temperature_gap` hotter than one of its kind, under a like load",
         "{{ $labels.pci }} is much hotter than a neighbour with a like load.",
         "Check that card's fan, duct and heat sink.",
     ),

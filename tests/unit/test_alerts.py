@@ -48,8 +48,7 @@ FIRING = [
         {JUNCTION: 50, JUNCTION.replace("temp_", "temp_crit_"): 60},
     ),
     ("GpuHotterThanNeighbours", {"pci": SECOND, "gfx": "gfx906"}, 10, {JUNCTION: 57}),
-    # The load's average over ten minutes has to rise first.
-    ("GpuHotterThanNeighbours", {"pci": SECOND, "gfx": "gfx906"}, 16, {JUNCTION: 80, BUSY: 80}),
+    ("GpuHotterThanNeighbours", {"pci": SECOND, "gfx": "gfx906"}, 10, {JUNCTION: 80, BUSY: 25, f"{BUSY}.*card1": 30}),
     ("GpuVramNearlyFull", {"pci": SECOND}, 10, {"node_drm_memory_vram_used.*card1": 34e9}),
     ("GpuExporterDown", {}, 3, {".": GONE, "up": 0}),
     ("GpuReadingsMissing", {"pci": SECOND}, 10, {"node_hwmon.*:86:": GONE}),
