@@ -18,7 +18,7 @@ from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.monitoring_files imp
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.monitoring_plan import NODE_ARGUMENTS
 from tests.hosts import plan, put, write_host
 from tests.lab.network import accepts
-from tests.lab.prometheus import program
+from tests.lab.prometheus import command, program
 from tests.lab.system import wait_for
 
 
@@ -83,8 +83,8 @@ def free_port():
 @contextlib.contextmanager
 def server(name, *arguments):
     port = free_port()
-    command = [program(name), *arguments, f"--web.listen-address=127.0.0.1:{port}", "--log.level=warn"]
-    with subprocess.Popen(command) as process:
+    options = [*arguments, f"--web.listen-address=127.0.0.1:{port}", "--log.level=warn"]
+    with subprocess.Popen([*command(name), *options]) as process:
         try:
             wait_for(name, lambda: accepts("127.0.0.1", port), 30)
             yield port

@@ -21,3 +21,21 @@ def program(name: str) -> Path:
                     run("dpkg-deb", "--extract", deb, folder, timeout=300)
 
     return cached("prometheus", PACKAGES, fill) / "usr/bin" / name
+
+
+def command(name: str) -> list[str]:
+    """Debian's Alertmanager reads its templates from /usr/share, so it gets the unpacked one in a view of its own."""
+    path = program(name)
+    if name != "prometheus-alertmanager":
+        return [str(path)]
+    in_view = 'mount --bind "$0" /usr/share && exec "$@"'
+    return [
+        "unshare",
+        "--mount",
+        "--propagation=private",
+        "sh",
+        "-c",
+        in_view,
+        str(path.parents[1] / "share"),
+        str(path),
+    ]
