@@ -14,6 +14,8 @@ WORK_SECONDS = 2 * 3600
 _LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)|lock was locked|database is locked")
 _UNATTENDED = ("env", "DEBIAN_FRONTEND=noninteractive", "NEEDRESTART_SUSPEND=1")
 _KEEP_CONFIGURATION = ("--force-confdef", "--force-confold")
+# Otherwise a new kernel brings its meta package along, and removing that kernel would then end all kernel updates.
+_ONLY_WHAT_IS_NAMED = ("--no-install-recommends", "--option=APT::Get::Upgrade-By-Source-Package=false")
 
 
 class Apt:
@@ -38,7 +40,7 @@ class Apt:
 
     def get(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         options = [f"--option=Dpkg::Options::={option}" for option in _KEEP_CONFIGURATION]
-        command = ("apt-get", "--yes", "--quiet", "--no-install-recommends", *options, *arguments)
+        command = ("apt-get", "--yes", "--quiet", *_ONLY_WHAT_IS_NAMED, *options, *arguments)
         result = self._run(*command)
         if result.returncode and "dpkg was interrupted" in result.stderr:
             self.finish_pending()
@@ -71,6 +73,13 @@ class Apt:
 
     def purge(self, packages: list[str]) -> None:
         self.require(f"remove {', '.join(packages)}", "purge", *packages)
+
+    def needed_by_others(self, packages: list[str]) -> bool:
+        """Whether removing these would take more with it."""
+        removed = re.findall(
+            r"^(?:Purg|Remv) ([^\s:]+)", self.get("--simulate", "purge", *packages).stdout, re.MULTILINE
+        )
+        return not set(removed) <= set(packages)
 
     def offered(self, package: str) -> list[str]:
         """The versions that the sources have."""

@@ -111,11 +111,13 @@ class KernelTrial:
         if kernel == self.facts["kernel"]["running"]:
             raise HostError(f"{kernel} is still running. Reboot the host: it starts {self.trial['fallback']}.")
         self.disarm()
+        packages = [name for name in self.facts["packages"] if name.endswith(f"-{kernel}")]
         with self.changes.chores_after():
-            if self.trial["was_installed"]:
+            # Somebody's upgrade during the trial may have moved the meta package to this kernel.
+            if self.trial["was_installed"] or self.apt.needed_by_others(packages):
                 boot_default.pin(self.changes, kernel, self.trial["fallback"], "failed_trial")
             else:
-                if packages := [name for name in self.facts["packages"] if name.endswith(f"-{kernel}")]:
+                if packages:
                     self.apt.purge(packages)
                 boot_default.unpin(self.changes)
         layout.TRIAL_RECORD.unlink()

@@ -53,11 +53,14 @@ def test_a_kernel_is_promoted_only_when_its_trial_is_proven(kernel_lab):
     assert upgrade(passes=False, **wishes | {"reboot_allowed": False}).line().startswith("REFUSED")
 
     host.set_faults(lose_gpu_on_kernel=[new])
-    line = upgrade(passes=False, **wishes).line()
+    host.run("apt-mark unhold linux-image-amd64")
+    line = upgrade(passes=False, **GOOD).line()
     assert f"{new} is given up, back on {old}" in line and line.endswith("the host is proven again")
     assert boots == [old, new, old] and state.output(host, f"ls {PIN} /boot/vmlinuz-{new}") == ""
+    assert state.output(host, "dpkg-query --show --showformat '${Depends}' linux-image-amd64") == f"linux-image-{old}"
 
     host.set_faults()
+    host.run("apt-mark hold linux-image-amd64")
     assert upgrade(**wishes).line().startswith(f"kernel {new} | 2 x gfx906")
     assert state.output(host, "apt-mark showhold") == "linux-image-amd64" and state.output(host, f"ls {PIN}") == ""
     host.pretend_boot()
