@@ -62,6 +62,12 @@
             name: gfxfleet.rocm.verify
           tags: [verify]
 
+        - name: Keep it as the state to go back to
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.ollama
+            tasks_from: keep
+          tags: [verify]
+
         - name: Note the result
           ansible.builtin.set_fact:
             __gfx_line: "{{ verify_result.summary | default(gfx_plan.summary ~ ' | NOT PROVEN: verify did not run') }}"
@@ -71,13 +77,9 @@
           ansible.builtin.import_tasks: tasks/note_failure.yml
           tags: [always]
 
-        - name: Go back from a driver that failed its proof
-          ansible.builtin.include_tasks: tasks/restore_driver.yml
-          when:
-            - gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending
-            # A failed download, say, is no fault of the driver.
-            - ansible_failed_task.action | split('.') | last in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check']
-            - not ansible_check_mode
+        - name: Go back from what is not proven
+          ansible.builtin.include_tasks: tasks/go_back.yml
+          when: not ansible_check_mode
           tags: [always]
 
 - name: Report

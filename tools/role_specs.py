@@ -24,6 +24,14 @@ ROLES = {
     "ollama_models": ("Bring Ollama's models to the inventory", "Remove the role's own files and keep the models"),
     "verify": ("Prove that the tokens come from the GPU", "Remove the record of the last proof"),
 }
+OTHER_ENTRY_POINTS = {
+    "amdgpu": {"restore": "Go back from an unproven driver"},
+    "ollama": {
+        "keep": "Keep a proven release and its settings as the last good state, and prune older releases",
+        "restore": "Go back from an unproven release or settings",
+        "rollback": "Go back one step, or to ollama_rollback_version",
+    },
+}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -62,8 +70,8 @@ def files() -> dict[str, str]:
         entry_points = {"main": {"short_description": purpose, "options": _options(role)}}
         if removal:
             entry_points["remove"] = {"short_description": removal, "options": {}}
-        if role == "amdgpu":
-            entry_points["restore"] = {"short_description": "Go back from an unproven driver", "options": {}}
+        for name, job in OTHER_ENTRY_POINTS.get(role, {}).items():
+            entry_points[name] = {"short_description": job, "options": {}}
         texts[f"roles/{role}/meta/argument_specs.yml"] = f"---\n{NOTICE}{_yaml({'argument_specs': entry_points})}"
         texts[f"roles/{role}/meta/main.yml"] = f"---\n{NOTICE}{_yaml(_meta(purpose))}"
     texts["plugins/doc_fragments/wishes.py"] = (

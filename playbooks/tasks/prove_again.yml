@@ -3,6 +3,8 @@
   block:
     - name: Prove it
       ansible.builtin.import_tasks: prove_after_boot.yml
+      vars:
+        __preflight_as_installed: true
 
     - name: Note that it serves
       ansible.builtin.set_fact:

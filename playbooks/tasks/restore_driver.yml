@@ -1,6 +1,5 @@
 ---
 - name: Restore the previous driver
-  tags: [always]
   block:
     - name: Put it back
       ansible.builtin.include_role:
@@ -15,10 +14,3 @@
     - name: Note that it is not
       ansible.builtin.set_fact:
         __gfx_line: "{{ __gfx_line }} | RESTORING THE PREVIOUS DRIVER FAILED TOO"
-
-- name: Prove the host as it was
-  ansible.builtin.import_tasks: prove_again.yml
-  vars:
-    __preflight_restore_driver: true
-  when: not gfx_plan.reboot.driver_pending
-  tags: [always]

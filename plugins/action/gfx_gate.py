@@ -23,6 +23,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "parts": values.list_of(values.one_of(*PARTS, TRIAL)),
     "require_driver": values.boolean,
     "restore_driver": values.boolean,
+    "as_installed": values.boolean,
     "trial_kernel": values.text,
 }
 

@@ -11,15 +11,15 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.download import MAX_DOWNLOAD_BYTES
+from ..plugin_utils.build_plan import SOURCES
 
 _MODULE = "gfxfleet.rocm.ollama_release"
-_VARIABLES = {"build": "ollama_build", "overlay": "ollama_rocblas_overlay"}
 
 
 def _local(kind: str, name: str) -> Path:
     path = Path(name).expanduser()
     if not path.is_file() and not path.is_dir():
-        raise AnsibleActionFail(f"{_VARIABLES[kind]} names {path}, which is not on the controller. Check the path.")
+        raise AnsibleActionFail(f"{SOURCES[kind]} names {path}, which is not on the controller. Check the path.")
     size = 0
     for file in path.rglob("*") if path.is_dir() else [path.resolve()]:
         if (size := size + file.lstat().st_size) > MAX_DOWNLOAD_BYTES:

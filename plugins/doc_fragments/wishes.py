@@ -41,6 +41,22 @@ options:
       else the largest.
     type: raw
     default: auto
+  ollama_build:
+    description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_build_sha256:
+    description: That build's checksum.
+    type: raw
+  ollama_build_targets:
+    description: The gfx targets of that build's ROCm code.
+    type: raw
+    default: []
+  ollama_rocblas_overlay:
+    description: 'rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_rocblas_overlay_sha256:
+    description: That overlay's checksum.
+    type: raw
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.
@@ -153,6 +169,10 @@ options:
     description: C(auto), C(rocm), C(vulkan) or C(cpu). Only C(cpu) lets a host pass without a GPU.
     type: raw
     default: auto
+  ollama_rollback_version:
+    description: The kept release that C(rollback) goes to. C(auto) is one step back.
+    type: raw
+    default: auto
   ollama_download_url:
     description: Releases are fetched from C(URL/vVERSION/FILE). It may hold C(user:password@).
     type: raw
@@ -171,7 +191,8 @@ options:
     type: raw
     default: 11434
   ollama_models_dir:
-    description: The model store. Changing it moves and deletes nothing.
+    description: The model store. Changing it moves and deletes nothing. On an adopted host, the default
+      means its own.
     type: raw
     default: /var/lib/ollama/models
   ollama_context_length:

@@ -23,6 +23,7 @@ RETURN = r"""
 _value:
   description:
     - C(download_login) from C(ollama_download_url), and the secret entries of the server's C(environment).
+    - C(build_login) and C(overlay_login), from C(ollama_build) and C(ollama_rocblas_overlay).
     - C(models), with the token and the logins for the models' sources.
   type: list
   elements: dict
@@ -33,6 +34,7 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.redact import is_secret, split_login
+from ..plugin_utils.build_plan import logins
 from ..plugin_utils.environment import user_environment
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.model_plan import model_secrets
@@ -49,6 +51,7 @@ class LookupModule(LookupBase):
         return [
             {
                 "download_login": split_login(wishes.ollama_download_url)[1],
+                **logins(wishes),
                 "environment": {name: value for name, value in sorted(environment.items()) if is_secret(name, value)},
                 "models": model_secrets(wishes),
             }

@@ -6,6 +6,7 @@ from typing import Any
 
 from . import driver, grub, host, layout
 from .gpus import read_gpus
+from .installation import is_ours, read_installation, store_for
 from .listeners import read_listeners
 from .model_store import read_models
 from .records import read_record
@@ -24,7 +25,7 @@ def _ollama(tree: Tree) -> dict[str, Any]:
     unit = next((path for folder in _UNIT_FOLDERS if tree.exists(path := f"{folder}/{layout.SERVICE}")), None)
     return {
         "unit": unit,
-        "unit_is_ours": unit is not None and layout.MARK in "".join(tree.lines(unit)[:1]),
+        "unit_is_ours": unit is not None and is_ours(tree.document(unit)),
         "configured": read_record(tree.path(str(layout.SERVICE_RECORD))),
         "releases": [
             name
@@ -32,6 +33,7 @@ def _ollama(tree: Tree) -> dict[str, Any]:
             if tree.exists(f"{layout.RELEASES}/{name}/{layout.RELEASE_RECORD_NAME}")
         ],
         "proof": read_record(tree.path(str(layout.PROOF_RECORD))),
+        **read_installation(tree),
     }
 
 
@@ -40,6 +42,8 @@ def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[st
         boot = grub.read_boot(tree)
         kernel = driver.kernels(tree, boot)
         packages = host.packages(tree)
+        ollama = _ollama(tree)
+        places = models and {**models, "store": store_for(models["store"], ollama)}
         return {
             **read_gpus(tree),
             "live": tree.is_live,
@@ -56,8 +60,8 @@ def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[st
             "users": host.local_users(tree),
             "device_nodes": host.device_nodes(tree),
             "listeners": read_listeners(tree.path("/proc")),
-            "ollama": _ollama(tree),
-            "models": read_models(tree, models),
+            "ollama": ollama,
+            "models": read_models(tree, places),
             "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},
             "warnings": tree.warnings,
         }

@@ -16,13 +16,23 @@ from .sysfs import Tree
 
 # Of two drop-ins with one name, that in the later folder counts.
 _DROP_IN_FOLDERS = ("/usr/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system")
-# Other directives' values can hold secrets, and only their presence matters.
-_SHOWN_DIRECTIVES = ("User", "Type", "StandardOutput", "StandardError", "PrivateDevices", "UnsetEnvironment")
+# Other values can hold secrets, and only their presence matters.
+_SHOWN_DIRECTIVES = ("User", "Type", "StandardOutput", "StandardError", "PrivateDevices")
+_SHOWN_VARIABLES = re.compile(r"(OLLAMA|HSA|ROCR|HIP|GGML)_.*|HOME")
 _INSTALL_SH_HOME = "/usr/share/ollama"
 
 
 def is_ours(unit_text: str) -> bool:
     return layout.MARK in unit_text.partition("\n")[0]
+
+
+def store_for(asked: str, installed: dict[str, Any]) -> str:
+    """On an adopted host, the default store is the one that it came with."""
+    return (installed["adopted_models_dir"] or asked) if asked == str(layout.MODELS) else asked
+
+
+def _shown(name: str, value: str) -> str:
+    return value if _SHOWN_VARIABLES.fullmatch(name) and not is_secret(name, value) else MASK
 
 
 def _settings(tree: Tree, path: str) -> dict[str, Any]:
@@ -32,7 +42,7 @@ def _settings(tree: Tree, path: str) -> dict[str, Any]:
         variables |= unit_files.environment_file(tree.document(file))
     return {
         "path": path,
-        "environment": {name: MASK if is_secret(name, value) else value for name, value in variables.items()},
+        "environment": {name: _shown(name, value) for name, value in variables.items()},
         "directives": {name: value if name in _SHOWN_DIRECTIVES else None for name, value in lines},
         "resets": sorted({name for name, value in lines if not value}),
     }
@@ -60,7 +70,8 @@ def _home(tree: Tree) -> str:
     return next((row[5] for row in rows if len(row) == 7 and row[0] == layout.SERVICE_USER), _INSTALL_SH_HOME)
 
 
-def _install_sh(tree: Tree, drop_ins: list[dict[str, Any]]) -> dict[str, Any] | None:
+def _install_sh(tree: Tree, drop_ins: list[dict[str, Any]], our_store: str | None) -> dict[str, Any] | None:
+    """`our_store` is set where install.sh was run over this collection's service."""
     text = tree.document(str(layout.UNIT))
     lines = dict(unit_files.directives(text))
     binary, *arguments = unit_files.words(lines.get("ExecStart", "")) or [""]
@@ -74,7 +85,7 @@ def _install_sh(tree: Tree, drop_ins: list[dict[str, Any]]) -> dict[str, Any] | 
         "binary": binary,
         "version": _version(tree, binary),
         "home": home,
-        "models_dir": variables.get("OLLAMA_MODELS") or f"{home}/.ollama/models",
+        "models_dir": our_store or str(PurePosixPath(variables.get("OLLAMA_MODELS") or f"{home}/.ollama/models")),
         "unit": unit,
     }
 
@@ -82,11 +93,20 @@ def _install_sh(tree: Tree, drop_ins: list[dict[str, Any]]) -> dict[str, Any] | 
 def read_installation(tree: Tree) -> dict[str, Any]:
     drop_ins = _drop_ins(tree)
     history = read_record(tree.path(str(layout.STATES_RECORD))) or {}
+    settings = unit_files.environment_file(tree.document(str(layout.ENVIRONMENT)))
+    found = _install_sh(
+        tree, drop_ins, settings.get("OLLAMA_MODELS") if tree.exists(str(layout.SERVICE_RECORD)) else None
+    )
+    store = (found or history.get("adopted") or {}).get("models_dir")
+    # A store that is gone while the default one is there has been moved. Otherwise its disk may just be missing.
+    is_moved = store and not tree.exists(store) and tree.exists(str(layout.MODELS))
     return {
-        "settings": unit_files.environment_file(tree.document(str(layout.ENVIRONMENT))),
+        "settings": settings,
         "drop_ins": drop_ins,
-        "install_sh": _install_sh(tree, drop_ins),
-        "adopted_models_dir": (history.get("adopted") or {}).get("models_dir"),
-        "proven": [{key: state[key] for key in ("version", "backend", "folder")} for state in history.get("proven", ())],
+        "install_sh": found,
+        "adopted_models_dir": None if is_moved else store,
+        "proven": [
+            {key: value for key, value in state.items() if key != "files"} for state in history.get("proven", ())
+        ],
         "given_up": history.get("given_up"),
     }

@@ -6,6 +6,8 @@ from pathlib import Path
 
 SERVICE = "ollama.service"
 SERVICE_USER = "ollama"
+SERVICE_HOME = Path("/var/lib/ollama")
+MODELS = SERVICE_HOME / "models"
 UNIT = Path("/etc/systemd/system") / SERVICE
 
 RELEASES = Path("/opt/ollama/releases")
@@ -18,6 +20,8 @@ PROGRAMS = Path("/usr/local/lib/gfxfleet")
 SERVICE_RECORD = Path("/etc/gfxfleet/ollama.json")
 ENVIRONMENT = Path("/etc/gfxfleet/ollama.env")
 SECRET_ENVIRONMENT = Path("/etc/gfxfleet/ollama.secret.env")
+STATES_RECORD = Path("/var/lib/gfxfleet/states.json")
+STORES_RECORD = Path("/var/lib/gfxfleet/stores.json")
 PROOF_RECORD = Path("/var/lib/gfxfleet/proof.json")
 SPEED_RECORD = Path("/var/lib/gfxfleet/speed.json")
 MODELS_RECORD = Path("/var/lib/gfxfleet/models.json")

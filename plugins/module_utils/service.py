@@ -16,7 +16,7 @@ from .launcher import INPUTS, INPUTS_VARIABLE, inputs_stamp
 from .ollama_api import Api
 from .records import read_record
 from .release import record_of
-from .states import History
+from .states import ServiceHistory
 
 CARDS_SERVICE = "ollama-cards.service"
 START_SECONDS = 180
@@ -88,7 +88,7 @@ def _take_over(found: dict[str, Any]) -> None:
             run("runuser", "-u", layout.SERVICE_USER, "--", "install", "-D", "-m", "600", str(old), str(new))
 
 
-def _switch(plan: dict[str, Any], files: list[Wanted], history: History, changes: Changes) -> bool:
+def _switch(plan: dict[str, Any], files: list[Wanted], history: ServiceHistory, changes: Changes) -> bool:
     """Writes the files and the link together. Says whether the server's own inputs change."""
     wanted = [*files, Wanted(layout.CURRENT_RELEASE, "link", str(layout.RELEASES / plan["folder"]))]
     if plan["adopt"]:
@@ -114,9 +114,10 @@ def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
     release = layout.RELEASES / plan["folder"]
     if not changes.check_mode and not record_of(release):
         raise HostError(f"Ollama {plan['version']} is not unpacked in {release}. Run ollama_release first.")
-    if not files and (read_record(layout.SERVICE_RECORD) or {}).get("version") != plan["version"]:
-        raise HostError(f"The service is not set up for Ollama {plan['version']}. Run the ollama role.")
-    history = History(changes)
+    configured = read_record(layout.SERVICE_RECORD) or {}
+    if not files and configured.get("folder", configured.get("version")) != plan["folder"]:
+        raise HostError(f"The service is not set up for Ollama {plan['folder']}. Run the ollama role.")
+    history = ServiceHistory(changes)
     inputs_change = _switch(plan, files, history, changes)
     # Somebody else's ollama command is left alone.
     if not layout.COMMAND.exists():
@@ -135,4 +136,6 @@ def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
         _wait_for_api(Api(plan["listen_address"], plan["port"]))
         if stale_invocation():
             raise HostError("systemd did not restart Ollama, which still runs as before. See `systemctl cat ollama`.")
+    if inputs_change and not changes.check_mode:
+        history.prune()
     return history.is_kept()

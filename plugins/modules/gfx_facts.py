@@ -34,6 +34,9 @@ options:
         description: GGUF files and safetensors folders whose metadata is read.
         type: list
         elements: str
+      remote:
+        description: By model, the registry, hub or URL that is asked for its metadata while the store lacks it.
+        type: dict
 """
 
 EXAMPLES = r"""
@@ -85,7 +88,7 @@ def detect(module: AnsibleModule) -> dict[str, Any]:
 
 def main() -> None:
     words = {"type": "list", "elements": "str"}
-    models = {"store": {"type": "str", "required": True}, "names": words, "paths": words}
+    models = {"store": {"type": "str", "required": True}, "names": words, "paths": words, "remote": {"type": "dict"}}
     options = {"root": {"type": "path", "default": "/"}, "models": {"type": "dict", "options": models}}
     finish(AnsibleModule(options, supports_check_mode=True), detect)
 

@@ -29,6 +29,10 @@ options:
   trial_kernel:
     description: For the part V(kernel_trial), the kernel that the driver would have to build on.
     type: str
+  as_installed:
+    description: Plan for the Ollama release, settings and cards that the host is set up for, whatever the inventory names.
+    type: bool
+    default: false
   restore_driver:
     description: Plan for the driver that the host had before an unproven change, whatever the inventory names.
     type: bool

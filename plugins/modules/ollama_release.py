@@ -67,7 +67,7 @@ from ..module_utils.release import Release
 from ..module_utils.running import finish, plan_part
 from ..module_utils.service import stale_invocation
 from ..module_utils.sources import Source
-from ..module_utils.states import History
+from ..module_utils.states import ServiceHistory
 
 
 def _source(module: AnsibleModule, part: dict[str, Any], kind: str) -> Source:
@@ -101,7 +101,7 @@ def unpack(module: AnsibleModule) -> dict[str, Any]:
     changes = Changes(module.check_mode)
     if missing or overlay:
         # This may add to the running release, after which its proof no longer speaks for what is on disk.
-        History(changes).keep(stale_invocation(), plan["accept_unverified"])
+        ServiceHistory(changes).keep(stale_invocation(), plan["accept_unverified"])
     if missing and changes.will(f"unpack {', '.join(missing)} in {release.folder}"):
         release.install(missing)
     if overlay and changes.will(f"lay {overlay.source.name} over it in {overlay.folder}"):

@@ -26,10 +26,6 @@ options:
   version:
     description: For V(rollback), the release to go to. A host that runs it stays.
     type: str
-  restart:
-    description: Whether to restart the service after going back. A service that is handed back always is.
-    type: bool
-    default: true
   accept_unverified:
     description: Whether a proof with incomplete evidence counts as passed.
     type: bool
@@ -55,6 +51,10 @@ can_be_proven:
   description: False if the host went back to a service that the collection did not set up.
   returned: success
   type: bool
+refused:
+  description: True if there is no state to go back to. The service was not touched.
+  returned: failure
+  type: bool
 """
 
 from typing import Any
@@ -62,26 +62,31 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.changes import Changes
+from ..module_utils.history import NoWayBack, Return
 from ..module_utils.running import finish
 from ..module_utils.service import restart, stale_invocation
-from ..module_utils.states import History, Return
+from ..module_utils.states import ServiceHistory
 
 
 def take_step(module: AnsibleModule) -> dict[str, Any]:
     given, changes = module.params, Changes(module.check_mode)
-    history, back = History(changes), Return(None)
+    history, back = ServiceHistory(changes), Return(None)
     if given["step"] == "forget":
         history.forget()
     else:
         history.keep(stale_invocation(), given["accept_unverified"])
     if given["step"] == "keep" and history.is_kept():
         history.prune()
-    elif given["step"] == "undo":
-        back = history.undo_unproven()
-    elif given["step"] == "rollback":
-        back = history.step_back(given["version"])
-    if back.to and (given["restart"] or not back.can_be_proven) and changes.will("restart the service"):
+    try:
+        if given["step"] == "undo":
+            back = history.undo_unproven()
+        elif given["step"] == "rollback":
+            back = history.step_back(given["version"])
+    except NoWayBack as refusal:
+        return {**changes.result(), "failed": True, "refused": True, "msg": str(refusal)}
+    if back.to and changes.will("restart the service"):
         restart(given["wait_seconds"])
+        history.prune()
     return {**changes.result(), "went_back_to": back.to, "can_be_proven": back.can_be_proven}
 
 
@@ -89,7 +94,6 @@ def main() -> None:
     spec = {
         "step": {"type": "str", "choices": ["keep", "undo", "rollback", "forget"], "required": True},
         "version": {"type": "str"},
-        "restart": {"type": "bool", "default": True},
         "accept_unverified": {"type": "bool", "default": False},
         "wait_seconds": {"type": "int", "default": 180},
     }

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Callable
+from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import urlsplit
 
+from ..module_utils import layout
+from ..module_utils.redact import MASK
 from . import values
 from .overrides import HOST_WIDE
 from .report import Report
@@ -29,6 +34,7 @@ _DECIDED_ELSEWHERE = {
     "GPU_DEVICE_ORDINAL": _CARD_CHOICE,
     "GGML_VK_VISIBLE_DEVICES": _CARD_CHOICE,
 }
+_IN_CAPITALS = ("OLLAMA_", "HSA_", "ROCR_", "ROCBLAS_", "HIP_", "HIPBLASLT_", "GGML_")
 _SETTING_NAMES = [name for name in table.VARIABLES if name not in _DECIDED_ELSEWHERE]
 
 
@@ -64,7 +70,7 @@ def user_environment(wishes: Wishes, report: Report) -> dict[str, str]:
     environment: dict[str, str] = {}
     for typed, value in given:
         # http_proxy and the like mean something in lower case; Ollama's and ROCm's variables do not.
-        name = typed.upper() if typed.upper().startswith(("OLLAMA_", "HSA_", "ROCR_", "HIP_", "GGML_")) else typed
+        name = typed.upper() if typed.upper().startswith(_IN_CAPITALS) else typed
         try:
             if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
                 name = "ollama_environment"
@@ -77,6 +83,33 @@ def user_environment(wishes: Wishes, report: Report) -> dict[str, str]:
         except BadValue as bad:
             report.refuse("bad-value", f"{name} {bad}.", bad.remedy)
     return environment
+
+
+def _as_ollama_reads(name: str, value: str) -> str:
+    with contextlib.suppress(BadValue, ValueError):
+        if name == "OLLAMA_HOST":
+            url = urlsplit(value if "://" in value else f"//{value}")
+            port = url.port or {"http": 80, "https": 443}.get(url.scheme, 11434)
+            return f"{values.ip_address(url.hostname or '0.0.0.0')} {port}"
+        if name in ("OLLAMA_MODELS", "HOME"):
+            return str(PurePosixPath(value))
+        if name in table.VARIABLES and table.VARIABLES[name].kind == "bool":
+            return "0" if value.lower() in ("", "0", "f", "false") else "1"
+        if name in table.VARIABLES:
+            return _PARSERS[table.VARIABLES[name].kind](value)
+    return value
+
+
+def contradiction(name: str, value: str, planned: dict[str, str]) -> str | None:
+    """The remedy, if a variable that the host sets by itself goes against the plan's environment."""
+    wanted = {"HOME": str(layout.SERVICE_HOME), **planned}.get(name)
+    if wanted is not None and (value == MASK or _as_ollama_reads(name, value) == _as_ollama_reads(name, wanted)):
+        return None
+    if name.startswith(HOST_WIDE):
+        return "The gate sets an override where one is needed, and takes yours from ollama_environment."
+    if wanted is None or name in _DECIDED_ELSEWHERE:
+        return _DECIDED_ELSEWHERE.get(name)
+    return "The plan has another value."
 
 
 def host_wide_override(hardware: Hardware, serving: Serving) -> str | None:
@@ -93,8 +126,9 @@ def _planned(wishes: Wishes, hardware: Hardware, serving: Serving) -> dict[str, 
     }
     if release in table.VULKAN:
         planned["OLLAMA_VULKAN"] = str(int(backend == "vulkan"))
-    # The value must name a folder of the release, and a newer release may have renamed ROCm's.
-    if release not in table.SYSFS_DISCOVERY and (backend != "rocm" or release <= table.NEWEST):
+    # The value must name a folder of the release. A newer release or an own build may have renamed ROCm's.
+    knows_rocm_folder = release <= table.NEWEST and hardware.built_for is None
+    if release not in table.SYSFS_DISCOVERY and (backend != "rocm" or knows_rocm_folder):
         planned["OLLAMA_LLM_LIBRARY"] = table.rocm_build(release).folder if backend == "rocm" else backend
     if backend != "cpu" and release in table.DROPS_IGPUS and any(card.integrated for card in hardware.cards):
         planned["OLLAMA_IGPU_ENABLE"] = "1"

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..module_utils.installation import store_for
 from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
+from .installed_plan import installed_wishes, plan_installed
 from .kernel_plan import check_trial, plan_kernel
 from .model_plan import plan_models
 from .ollama_plan import plan_ollama
@@ -75,6 +77,7 @@ def decide(
     is_controller: bool = False,
     trial_kernel: str | None = None,
     restore_driver: bool = False,
+    as_installed: bool = False,
 ) -> Decision:
     """`given` holds the wishes by name; `other_names` are the host's other variables, searched for typos."""
     general = Report(list(known_problems))
@@ -85,6 +88,9 @@ def decide(
         previous = (facts["records"]["driver"] or {}).get("previous")
         kind, release = (INBOX, None) if previous == INBOX else ("auto", previous)
         wishes = replace(wishes, amdgpu_driver=kind, amdgpu_version=release)
+    wishes = replace(wishes, ollama_models_dir=store_for(wishes.ollama_models_dir, facts["ollama"]))
+    if as_installed:
+        wishes = installed_wishes(facts, wishes)
 
     reports = {part: Report() for part in (*PARTS, TRIAL)}
     uses_gpu = wishes.ollama_backend != "cpu"
@@ -98,7 +104,10 @@ def decide(
     driver = current_driver(facts)
     will_reboot = wishes.reboot_allowed and not is_controller and not require_driver
     for_ollama = _driver_for_ollama(driver, next_driver(facts, amdgpu), will_reboot)
-    ollama = plan_ollama(facts, wishes, choice.used, for_ollama, reports["ollama"])
+    if as_installed:
+        ollama = plan_installed(facts, wishes, reports["ollama"])
+    else:
+        ollama = plan_ollama(facts, wishes, choice.used, for_ollama, reports["ollama"])
     models = plan_models(wishes, reports["ollama"])
     check_trial(facts, wishes, is_controller, reports[TRIAL])
     if trial_kernel and amdgpu["release"]:
@@ -111,7 +120,7 @@ def decide(
             problems.append(Problem("reboot-pending", "The cards may be waiting for a reboot.", reboot["notice"]))
         return Decision(None, problems, [])
     warnings = [warning for report in heeded for warning in report.warnings]
-    serving = f"Ollama {ollama['version']} | {ollama['backend']}" if ollama else "no Ollama plan"
+    serving = f"Ollama {ollama['folder']} | {ollama['backend']}" if ollama else "no Ollama plan"
     plan = {
         "summary": f"{describe(choice.used) or 'no cards'} | driver {driver.label} | {serving}",
         "notes": _notes(facts, reboot),
@@ -123,6 +132,7 @@ def decide(
         "reboot": reboot,
         "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,
+        "rollback_version": None if wishes.ollama_rollback_version == "auto" else wishes.ollama_rollback_version,
         "models": models,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,

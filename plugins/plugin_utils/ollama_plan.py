@@ -9,6 +9,8 @@ from typing import Any
 from ..module_utils import layout
 from ..module_utils.listeners import contenders, describe
 from ..module_utils.redact import MASK, is_secret, split_login
+from .adoption import check_drop_ins, plan_adoption, serving_before
+from .build_plan import check_wishes, plan_code
 from .cards import Card
 from .environment import host_wide_override, server_environment, user_environment
 from .model_gate import check_store, fit_models
@@ -19,7 +21,7 @@ from .serving import Driver, Hardware, Serving, backend_reason, choose_serving
 from .systems import missing_packages
 from .table import ollama as table
 from .table.systems import VULKAN_PACKAGES
-from .versions import dotted
+from .versions import dotted, version
 from .wishes import Wishes
 
 # A recent base archive alone is reported at 1.5 GB, and it is unpacked beside its download.
@@ -27,17 +29,17 @@ LEAST_FREE_BYTES = 2 << 30
 
 
 def _check_neighbours(facts: dict[str, Any], wishes: Wishes, report: Report) -> None:
-    installed = facts.get("ollama", {})
-    if installed.get("unit") and not installed["unit_is_ours"]:
-        message = f"{installed['unit']} belongs to another installation of Ollama."
+    installed = facts["ollama"]
+    if installed["unit"] and not installed["unit_is_ours"] and not installed["install_sh"]:
+        message = f"{installed['unit']} belongs to another installation of Ollama, and is not like install.sh's."
         remedy = (
             "Run `systemctl disable --now ollama` and remove that file. To keep its models, point "
-            "ollama_models_dir at them (install.sh keeps them in /usr/share/ollama/.ollama/models)."
+            "ollama_models_dir at them."
         )
         report.refuse("foreign-install", message, remedy)
     for listener in contenders(facts.get("listeners", []), wishes.ollama_listen_address, wishes.ollama_port):
-        # Without root the owner cannot be seen, and on a host that we set up it is most likely ours.
-        if listener["unit"] != layout.SERVICE and (listener["program"] or not installed.get("unit_is_ours")):
+        # Without root the owner cannot be seen, and on a host with the unit it is most likely that.
+        if listener["unit"] != layout.SERVICE and (listener["program"] or not installed["unit"]):
             message = f"Port {wishes.ollama_port} is taken by {describe(listener)}; the proof would test that server."
             report.refuse("port-in-use", message, "Stop it, or set ollama_port.")
             break
@@ -70,6 +72,16 @@ def _warn(hardware: Hardware, serving: Serving, wishes: Wishes, report: Report) 
         report.warn(f"With VBIOS {table.HALF_VRAM_VBIOS}, Vulkan is said to reach only 16 GB of {', '.join(halved)}.")
 
 
+def _warn_of_history(installed: dict[str, Any], before: dict[str, Any], plan: dict[str, Any], report: Report) -> None:
+    if version(before.get("version", "")) > version(plan["version"]):
+        report.warn(
+            f"Ollama {plan['version']} is older than the host's {before['version']}. It is kept from pruning the "
+            "store, but may not list or load the newer one's models."
+        )
+    if (installed["given_up"] or {}).get("folder") == plan["folder"] != before.get("folder"):
+        report.warn(f"The host went back from Ollama {plan['folder']}, and the inventory has it try that again.")
+
+
 def _archives(serving: Serving, checksums: dict[str, str], report: Report) -> list[dict[str, str | None]]:
     ending = "tar.zst" if serving.release in table.ZSTD_ARCHIVES else "tgz"
     names = [f"ollama-linux-amd64{part}.{ending}" for part in (["", "-rocm"] if serving.backend == "rocm" else [""])]
@@ -84,34 +96,47 @@ def plan_ollama(
 ) -> dict[str, Any] | None:
     user = user_environment(wishes, report)
     models = study_models(facts, wishes)
-    hardware = Hardware(cards, driver, take_overrides(user, cards, report), release_floor(models))
+    check_wishes(wishes, report)
+    built_for = wishes.ollama_build_targets if wishes.ollama_build else None
+    overrides, has_overlay = take_overrides(user, cards, report), bool(wishes.ollama_rocblas_overlay)
+    hardware = Hardware(cards, driver, overrides, release_floor(models), built_for, has_overlay)
     check_store(facts, wishes, models, report)
     _check_neighbours(facts, wishes, report)
-    configured = facts.get("ollama", {}).get("configured") or {}
+    installed = facts["ollama"]
+    configured = serving_before(installed)
     serving = choose_serving(hardware, wishes, configured, report)
     if serving is None:
         return None
     release = dotted(serving.release)
-    _check_room(facts, release, report)
+    code = plan_code(installed["releases"], wishes, hardware, serving, report)
+    _check_room(facts, code["folder"], report)
     _warn(hardware, serving, wishes, report)
     context = fit_models(models, facts, wishes, cards, serving.release, serving.backend, user, report)
     environment = server_environment(user, replace(wishes, ollama_context_length=context), hardware, serving, report)
     secret = [name for name, value in environment.items() if is_secret(name, value)]
     per_card = {} if host_wide_override(hardware, serving) else serving.overrides
-    packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan") + ["zstd"] * (serving.release in table.ZSTD_ARCHIVES)
-    return {
+    archives = [] if code["build"] else _archives(serving, wishes.ollama_checksums, report)
+    needs_zstd = any(str(each["name"]).endswith("zst") for each in (*archives, code["build"], code["overlay"]) if each)
+    packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan") + ["zstd"] * needs_zstd
+    check_drop_ins(installed["drop_ins"], environment, report)
+    plan = {
         "version": release,
+        **code,
+        "adopt": plan_adoption(installed, environment, report),
         "backend": serving.backend,
         "reasons": {"version": serving.reason, "backend": backend_reason(hardware, serving, wishes, configured)},
         "cards": [{"pci": card.pci, "override": per_card.get(card.pci)} for card in cards if serving.backend != "cpu"],
         "environment": environment | dict.fromkeys(secret, MASK),
         "secret_names": secret,
         "download_url": split_login(wishes.ollama_download_url)[0],
-        "archives": _archives(serving, wishes.ollama_checksums, report),
+        "archives": archives,
         "missing_packages": missing_packages(facts, packages),
         "missing_user": layout.SERVICE_USER not in facts.get("users", []),
         "listen_address": wishes.ollama_listen_address,
         "port": wishes.ollama_port,
         "models_dir": wishes.ollama_models_dir,
         "wait_seconds": wishes.gpu_wait_seconds,
+        "accept_unverified": wishes.verify_accept_unverified,
     }
+    _warn_of_history(installed, configured, plan, report)
+    return plan

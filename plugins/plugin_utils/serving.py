@@ -59,9 +59,14 @@ class Hardware:
     user_overrides: dict[str, str]
     # The release that the inventory's models need.
     floor: Floor | None = None
+    # The targets of the user's own build, if there is one.
+    built_for: tuple[str, ...] | None = None
+    has_overlay: bool = False
 
     def overrides(self) -> dict[str, str]:
-        needed = {card.pci: override for card in self.cards if (override := table.chip(card.gfx).override)}
+        native = self.built_for if self.built_for is not None else table.OVERLAY_COMPLETES if self.has_overlay else ()
+        foreign = [card for card in self.cards if card.gfx not in native]
+        needed = {card.pci: override for card in foreign if (override := table.chip(card.gfx).override)}
         return needed | self.user_overrides
 
     def targets(self) -> dict[str, str | None]:
@@ -80,10 +85,23 @@ class Hardware:
             return Obstacle("no-vulkan", f"may find no Vulkan driver for {_targets(cards)}", certain=False)
         return None
 
+    def _lacking_code(self, release: Version) -> Obstacle | None:
+        official, targets = table.rocm_build(release), self.targets()
+        compiled = official.targets + official.without_kernels * self.has_overlay
+        compiled = compiled if self.built_for is None else self.built_for
+        if not (lacking := [card for card in self.cards if targets[card.pci] not in compiled]):
+            return None
+        text = f"has no ROCm code for {_targets(lacking)}"
+        if self.built_for is not None:
+            text += f" in your build, whose targets are {', '.join(self.built_for) or 'not given'}"
+        if self.has_overlay:
+            return Obstacle("overlay-cannot-help", f"{text}, and a rocBLAS overlay cannot add to Ollama's own code")
+        return Obstacle("gfx-unsupported", text)
+
     def _rocm_obstacle(self, release: Version) -> Obstacle | None:
         targets = self.targets()
-        if lacking := [card for card in self.cards if targets[card.pci] not in table.rocm_build(release).targets]:
-            return Obstacle("gfx-unsupported", f"has no ROCm code for {_targets(lacking)}")
+        if lacking := self._lacking_code(release):
+            return lacking
         if release in table.SYSFS_DISCOVERY:
             if self.overrides() and len(set(targets.values())) > 1:
                 text = f"takes only one override for the whole host, which cannot suit {_targets(self.cards)}"
@@ -92,6 +110,8 @@ class Hardware:
                 return Obstacle("gfx-unsupported", f"skips {_targets(small)} for having under 1 GiB of VRAM")
         if release in table.NEEDS_ROCM7_DRIVER and not self.driver.serves_rocm7:
             text = f"needs a ROCm 7 kernel driver for ROCm, and this host's is {self.driver.label}"
+            if self.built_for is not None:
+                return Obstacle("driver-too-old", f"{text}, unless your build is on ROCm 6", certain=False)
             return Obstacle("driver-too-old", text, certain=self.driver.is_dkms and self.driver.base is not None)
         return None
 
@@ -100,18 +120,24 @@ class Hardware:
 
     def backends(self) -> list[str]:
         """In the order that `auto` tries them."""
+        if self.built_for or self.has_overlay:
+            return ["rocm"]
         vulkan_first = all(table.chip(card.gfx).prefers_vulkan for card in self.cards) and not self.user_overrides
         return ["vulkan", "rocm"] if vulkan_first else ["rocm", "vulkan"]
 
 
 def _working_choices(hardware: Hardware, release: Version | None, wishes: Wishes) -> str:
+    if hardware.built_for is not None and release and hardware.obstacle(release, "rocm"):
+        return "Correct ollama_build_targets and ollama_version, use another build, or remove ollama_build."
     choices = []
-    for backend in ("rocm", "vulkan"):
+    for backend in ("rocm",) if hardware.has_overlay else ("rocm", "vulkan"):
         named = wishes.ollama_backend not in ("auto", backend) or backend == "vulkan"
         if release and not hardware.obstacle(release, backend):
             choices.append(f"ollama_backend: {backend}")
         elif newest := hardware.newest(backend):
             choices.append(f"ollama_version: {dotted(newest)}" + f" with ollama_backend: {backend}" * named)
+    if hardware.has_overlay:
+        choices.append("a build for these cards in ollama_build, or remove ollama_rocblas_overlay")
     if not choices:
         return "Leave some of the cards out with gpu_exclude, install a newer driver, or use ollama_backend: cpu."
     return f"Use {', or '.join(choices)}."
@@ -187,7 +213,7 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
     backends = [kept] if kept else hardware.backends() if wishes.ollama_backend == "auto" else [wishes.ollama_backend]
     options = list(filter(None, (_pick(hardware, asked, running, backend) for backend in backends)))
     # Under `auto`, a back end in doubt is the last resort, and Vulkan on a card with no graphics engine none at all.
-    options.sort(key=lambda option: hardware.obstacle(option.release, option.backend) is not None)
+    options.sort(key=lambda each: (hardware.obstacle(each.release, each.backend) is not None, each.release != running))
     if len(backends) > 1:
         options = [each for each in options if each.backend == "rocm" or not hardware.obstacle(each.release, "vulkan")]
     if options:
@@ -209,9 +235,10 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
 def backend_reason(hardware: Hardware, serving: Serving, wishes: Wishes, configured: dict[str, Any]) -> str:
     if wishes.ollama_backend != "auto":
         return "ollama_backend names it"
-    if configured:
+    if configured.get("backend"):
         return "the host already serves on it"
     if serving.backend == "rocm":
-        return "this release has ROCm code for every card" + " with an override" * bool(serving.overrides)
+        subject = "this release" if hardware.built_for is None else "your build"
+        return f"{subject} has ROCm code for every card" + " with an override" * bool(serving.overrides)
     obstacle = hardware.obstacle(serving.release, "rocm")
     return f"Ollama {dotted(serving.release)} {obstacle.text}" if obstacle else "ROCm is unreliable on these chips"

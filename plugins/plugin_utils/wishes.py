@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from ..module_utils import layout
 from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, model_values, values
+from .build_wishes import BuildWishes
 from .model_wishes import ModelWishes
 from .report import Report
 from .table import amd
@@ -25,7 +27,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ModelWishes):
+class Wishes(BuildWishes, ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -137,6 +139,9 @@ class Wishes(ModelWishes):
         values.one_of("auto", "rocm", "vulkan", "cpu"),
         "`auto`, `rocm`, `vulkan` or `cpu`. Only `cpu` lets a host pass without a GPU.",
     )
+    ollama_rollback_version: str = wish(
+        "ollama", "auto", values.ollama_version, "The kept release that `rollback` goes to. `auto` is one step back."
+    )
     ollama_download_url: str = wish(
         "ollama",
         "https://github.com/ollama/ollama/releases/download",
@@ -155,9 +160,9 @@ class Wishes(ModelWishes):
     ollama_port: int = wish("ollama", 11434, values.whole_number(1024, 65535), "The API's port.")
     ollama_models_dir: str = wish(
         "ollama",
-        "/var/lib/ollama/models",
+        str(layout.MODELS),
         values.data_folder,
-        "The model store. Changing it moves and deletes nothing.",
+        "The model store. Changing it moves and deletes nothing. On an adopted host, the default means its own.",
     )
     ollama_context_length: int | None = wish(
         "ollama",

@@ -25,14 +25,14 @@ def test_a_bad_mirror_does_not_touch_the_service(serving_lab, host):
     assert service.invocation(host) == before and site().changed() == 0
 
 
-def test_a_run_killed_between_switch_and_restart_is_finished_by_the_next(serving_lab, host):
+def test_a_run_killed_between_switch_and_restart_is_finished_by_the_next(serving_lab, host, tmp_path):
     site(**NEWER)
     site(**BACK)
     downloads = len(serving_lab.mirror.requests())
     # The role's files and link are in place, and the restart never came.
     refuse = "mkdir -p /run/systemd/system/ollama.service.d; printf '[Unit]\\nRefuseManualStop=yes\\n' >"
     host.run(f"{refuse} /run/systemd/system/ollama.service.d/refuse.conf")
-    site(passes=False, **NEWER)
+    assert tasks(tmp_path, [role("ollama")], passes=False, **NEWER).says("systemd did not restart Ollama")
     host.run("rm -r /run/systemd/system/ollama.service.d")
     assert host.run("readlink /opt/ollama/current").stdout.strip().endswith("0.24.0")
     assert service.api(host, "/api/version") == {"version": "0.12.3"}

@@ -24,10 +24,15 @@ class RocmBuild:
     folder: str
     targets: tuple[str, ...]
     evidence: Evidence
+    # Ollama's own code has these too, and its rocBLAS does not: an overlay can complete them.
+    without_kernels: tuple[str, ...] = ()
 
 
 def _build(first: str, last: str, rocm: str, folder: str, targets: str, evidence: Evidence) -> RocmBuild:
-    return RocmBuild(Span(first, last), rocm, folder, tuple(f"gfx{name}" for name in targets.split()), evidence)
+    """A target in brackets is one without kernels."""
+    whole = tuple(f"gfx{name}" for name in targets.split() if name[0] != "(")
+    bare = tuple(f"gfx{name.strip('()')}" for name in targets.split() if name[0] == "(")
+    return RocmBuild(Span(first, last), rocm, folder, whole, evidence, bare)
 
 
 _PRESETS = read("ollama/ollama: Dockerfile and CMakePresets.json at each tag")
@@ -42,10 +47,13 @@ ROCM_BUILDS = (
     _build("0.6.2", "0.6.3", "6.3", "rocm", f"{_ALWAYS} 900 906 940 941 1010 1012 1151", _PRESETS),
     _build("0.6.4", "0.12.3", "6.3", "rocm", f"{_ALWAYS} 900 906 940 941 1010 1012 1151 1200 1201", _PRESETS),
     _build("0.12.4", "0.17.7", "6.3", "rocm", f"{_ALWAYS} 940 941 1010 1012 1151 1200 1201", _PRESETS),
-    _build("0.18.0", "0.24.0", "7.2", "rocm", f"{_ALWAYS} 950 1010 1012 1150 1151 1200 1201", _NO_1103),
-    _build("0.30.0", "0.31.1", "7.2", "rocm_v7_2", f"{_ALWAYS} 950 1010 1012 1150 1151 1200 1201", _NO_1103),
+    _build("0.18.0", "0.24.0", "7.2", "rocm", f"{_ALWAYS} 950 1010 1012 (1103) 1150 1151 1200 1201", _NO_1103),
+    _build("0.30.0", "0.31.1", "7.2", "rocm_v7_2", f"{_ALWAYS} 950 1010 1012 (1103) 1150 1151 1200 1201", _NO_1103),
     _build("0.31.2", "0.32.15", "7.2", "rocm_v7_2", f"{_ALWAYS} 950 1150 1151 1200 1201", _LLAMA_SERVER_PRESETS),
 )
+
+
+OVERLAY_COMPLETES = frozenset(target for build in ROCM_BUILDS for target in build.without_kernels)
 
 
 def rocm_build(release: Version) -> RocmBuild:
@@ -73,6 +81,11 @@ SYSFS_DISCOVERY = Trait(
 DROPS_IGPUS = Trait(
     Span("0.30.0"), "Leaves integrated GPUs out without OLLAMA_IGPU_ENABLE=1", read("ollama/ollama: discover/runner.go")
 )
+READS_ROCBLAS_INDEX = Trait(
+    Span("0.30.0"),
+    "Drops a ROCm card whose target has no TensileLibrary_lazy file",
+    read("ollama/ollama: discover/amd.go"),
+)
 NEEDS_ROCM7_DRIVER = Trait(
     Span("0.18.0"),
     "Its ROCm back end needs a ROCm 7 kernel driver, or discovery times out and the CPU is used",
@@ -83,7 +96,7 @@ LEAKS_MEMORY = Trait(
     "CVE-2026-7482: a crafted model sent to /api/create can read the server's memory",
     read("golang/vulndb#5748, GHSA-x8qc-fggm-mpqg"),
 )
-TRAITS = (SYSFS_DISCOVERY, LEAKS_MEMORY, VULKAN, ZSTD_ARCHIVES, NEEDS_ROCM7_DRIVER, DROPS_IGPUS)
+TRAITS = (SYSFS_DISCOVERY, LEAKS_MEMORY, VULKAN, ZSTD_ARCHIVES, NEEDS_ROCM7_DRIVER, DROPS_IGPUS, READS_ROCBLAS_INDEX)
 
 # ROCm 7.0's DKMS module is 6.14.14, cut from Linux 6.14. That a distribution's 6.14 is as good is inferred.
 ROCM7_DRIVER = version("6.14")

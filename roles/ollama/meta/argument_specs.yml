@@ -4,6 +4,22 @@ argument_specs:
   main:
     short_description: Run Ollama under systemd on the planned cards
     options:
+      ollama_build:
+        description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
+        type: raw
+      ollama_build_sha256:
+        description: That build's checksum.
+        type: raw
+      ollama_build_targets:
+        description: The gfx targets of that build's ROCm code.
+        type: raw
+        default: []
+      ollama_rocblas_overlay:
+        description: 'rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.'
+        type: raw
+      ollama_rocblas_overlay_sha256:
+        description: That overlay's checksum.
+        type: raw
       ollama_deployment:
         description: How Ollama is run.
         type: raw
@@ -14,6 +30,10 @@ argument_specs:
         default: auto
       ollama_backend:
         description: C(auto), C(rocm), C(vulkan) or C(cpu). Only C(cpu) lets a host pass without a GPU.
+        type: raw
+        default: auto
+      ollama_rollback_version:
+        description: The kept release that C(rollback) goes to. C(auto) is one step back.
         type: raw
         default: auto
       ollama_download_url:
@@ -34,7 +54,8 @@ argument_specs:
         type: raw
         default: 11434
       ollama_models_dir:
-        description: The model store. Changing it moves and deletes nothing.
+        description: The model store. Changing it moves and deletes nothing. On an adopted host, the default
+          means its own.
         type: raw
         default: /var/lib/ollama/models
       ollama_context_length:
@@ -88,4 +109,14 @@ argument_specs:
         default: 180
   remove:
     short_description: Remove Ollama and keep the models
+    options: {}
+  keep:
+    short_description: Keep a proven release and its settings as the last good state, and prune older
+      releases
+    options: {}
+  restore:
+    short_description: Go back from an unproven release or settings
+    options: {}
+  rollback:
+    short_description: Go back one step, or to ollama_rollback_version
     options: {}

@@ -17,6 +17,8 @@
   gfxfleet.rocm.ollama_release:
     release: "{{ gfx_plan.ollama }}"
     login: "{{ lookup('gfxfleet.rocm.secrets').download_login }}"
+    build_login: "{{ lookup('gfxfleet.rocm.secrets').build_login }}"
+    overlay_login: "{{ lookup('gfxfleet.rocm.secrets').overlay_login }}"
 
 - name: Create the groups that own the cards
   ansible.builtin.group:
@@ -33,10 +35,8 @@
     shell: /usr/sbin/nologin
   when: gfx_plan.ollama.missing_user
 
-- name: Write the units, the settings and the launcher
-  gfxfleet.rocm.host_files:
-    files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"
-
-- name: Serve the planned release
+- name: Switch to the planned release and settings, and serve them
   gfxfleet.rocm.ollama_service:
     release: "{{ gfx_plan.ollama }}"
+    files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"
+  register: __ollama_served

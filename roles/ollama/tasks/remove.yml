@@ -15,6 +15,10 @@
       - {path: /etc/systemd/system/ollama.service, state: absent}
   when: ansible_facts.amd_gpu.ollama.unit_is_ours
 
+- name: Forget the kept states, and give an adopted host its unit back
+  gfxfleet.rocm.ollama_state:
+    step: forget
+
 - name: Look at the ollama command
   ansible.builtin.stat:
     path: /usr/local/bin/ollama

@@ -11,6 +11,8 @@ __ollama_launcher_files: "{{ query('gfxfleet.rocm.host_program', 'launcher', fol
 __ollama_record:
   format: 1
   version: "{{ gfx_plan.ollama.version }}"
+  folder: "{{ gfx_plan.ollama.folder }}"
+  own_build: "{{ gfx_plan.ollama.own_build }}"
   backend: "{{ gfx_plan.ollama.backend }}"
   cards: "{{ gfx_plan.ollama.cards }}"
 

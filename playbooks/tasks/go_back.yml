@@ -1,0 +1,30 @@
+---
+# Ollama goes first: that needs no network, and the driver's reboot then starts the old release.
+- name: Go back
+  tags: [always]
+  block:
+    - name: Tell what may be to blame
+      ansible.builtin.set_fact:
+        __gfx_undo_ollama: "{{ __gfx_step in ['ollama_service', 'ollama_model', 'ollama_check'] }}"
+        # A failed download, say, is no fault of the driver.
+        __gfx_undo_driver: >-
+          {{ gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending
+             and __gfx_step in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check'] }}
+      vars:
+        __gfx_step: "{{ ansible_failed_task.action | split('.') | last }}"
+
+    - name: Go back from an unproven release or settings
+      ansible.builtin.include_tasks: restore_ollama.yml
+      when: __gfx_undo_ollama
+
+    - name: Go back from an unproven driver
+      ansible.builtin.include_tasks: restore_driver.yml
+      when: __gfx_undo_driver
+
+    - name: Prove the host as it was
+      ansible.builtin.include_tasks: prove_again.yml
+      vars:
+        __preflight_restore_driver: "{{ __gfx_undo_driver }}"
+      when: >-
+        (__gfx_undo_driver and not gfx_plan.reboot.driver_pending)
+        or (__ollama_return.went_back_to | default(none) is not none and __ollama_return.can_be_proven)

@@ -1,0 +1,10 @@
+---
+- name: Detect and decide
+  ansible.builtin.import_tasks: installed.yml
+
+- name: Put back the last good release and its settings
+  gfxfleet.rocm.ollama_state:
+    step: undo
+    accept_unverified: "{{ gfx_plan.verify.accept_unverified }}"
+    wait_seconds: "{{ gfx_plan.ollama.wait_seconds }}"
+  register: __ollama_return
