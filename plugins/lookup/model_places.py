@@ -20,7 +20,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: The C(store), the C(names) of the models, and the C(paths) of their sources on the host.
+  description: The C(store), the C(names) of the models, and their sources' C(paths) and C(remote) places.
   type: list
   elements: dict
 """
@@ -30,6 +30,7 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils.host_variables import wishes_of
+from ..plugin_utils.model_plan import model_places
 from ..plugin_utils.report import Report
 from ..plugin_utils.wishes import parse_wishes
 
@@ -37,6 +38,4 @@ from ..plugin_utils.wishes import parse_wishes
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
         wishes = parse_wishes(wishes_of(variables or {}, self._templar), Report())
-        specs = wishes.ollama_models
-        paths = [spec.host_path for spec in specs if spec.host_path]
-        return [{"store": wishes.ollama_models_dir, "names": [spec.name for spec in specs], "paths": paths}]
+        return [{"store": wishes.ollama_models_dir, **model_places(wishes)}]

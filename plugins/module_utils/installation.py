@@ -87,6 +87,8 @@ def read_installation(tree: Tree) -> dict[str, Any]:
         "drop_ins": drop_ins,
         "install_sh": _install_sh(tree, drop_ins),
         "adopted_models_dir": (history.get("adopted") or {}).get("models_dir"),
-        "proven": [{key: state[key] for key in ("version", "backend", "folder")} for state in history.get("proven", ())],
+        "proven": [
+            {key: state[key] for key in ("version", "backend", "folder")} for state in history.get("proven", ())
+        ],
         "given_up": history.get("given_up"),
     }

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from .model_fetch import Download
+from .model_shape import weight_files
 from .model_work import Hopeless, Work
 
 # The hub lists this many at once.
@@ -25,9 +26,7 @@ class HubFile(NamedTuple):
 def files_to_convert(paths: Iterable[str], place: str) -> list[str]:
     """The weights, the tokenizer and the configuration, from paths relative to the model's folder."""
     listed = sorted(path for path in paths if not path.startswith("."))
-    weights = [path for path in listed if re.fullmatch(r"[^/]+\.safetensors", path)]
-    # Some repositories hold the weights a second time, in their publisher's own layout.
-    weights = [path for path in weights if not path.startswith("consolidated")] or weights
+    weights = weight_files(listed)
     if not weights or "config.json" not in listed:
         raise Hopeless(
             f"{place} has no config.json with .safetensors files beside it. "

@@ -15,7 +15,7 @@ from .model_fetch import Download, basic
 from .model_hub import Hub, files_to_convert
 from .model_limits import conversion_refusal
 from .model_names import key_of
-from .model_shape import gguf_shape
+from .model_shape import gguf_shape, weight_files
 from .model_spec import ModelSpec
 from .model_upload import Uploader
 from .model_work import Hopeless, Work
@@ -93,7 +93,7 @@ class Maker:
             self.work.require_room(3 * sum(path.stat().st_size for path in files.values()))
         return stamp_of(files), {name: uploader.file(path, spec.checksum) for name, path in files.items()}
 
-    def _discard_sources(self, blobs: list[str]) -> None:
+    def _discard_sources(self, blobs: set[str]) -> None:
         """No model refers to uploaded safetensors, so the API cannot delete them, and they are as large as it."""
         for sha256 in blobs if self.work.store else ():
             with contextlib.suppress(OSError):
@@ -127,7 +127,8 @@ class Maker:
             blobs = {"model.gguf": uploader.download(download, str(spec.checksum))}
         request = {"files": {name: f"sha256:{sha256}" for name, sha256 in blobs.items()}}
         self._create(spec, *((UNQUANTISED, request) if spec.quantize else (spec.name, request | settings_of(spec))))
-        self._discard_sources([] if spec.gguf else uploader.added)
+        if not spec.gguf:
+            self._discard_sources({*uploader.added, *(blobs[name] for name in weight_files(blobs))})
         if spec.quantize:
             try:
                 self._quantise(spec, UNQUANTISED)

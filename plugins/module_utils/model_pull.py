@@ -6,10 +6,13 @@ import contextlib
 import hashlib
 import re
 import time
+from pathlib import Path
 from typing import Any
 
+from .download import sha256_of
 from .errors import HostError
 from .model_names import key_of
+from .model_remote import blob_path
 from .model_spec import ModelSpec
 from .model_work import Hopeless, Retries, Work
 from .ollama_api import Api, Silent
@@ -18,7 +21,8 @@ from .ollama_api import Api, Silent
 _HOPELESS = {
     r"\b412: |newer version of Ollama": "The registry wants a newer Ollama for this model. Raise ollama_version.",
     r"file does not exist": "The registry has no such model or tag. Check the name.",
-    r"\b40[13]: |unauthorized": "Give the registry the host's public key, /var/lib/ollama/.ollama/id_ed25519.pub.",
+    r"\b40[13]: |unauthorized": "Check the name. A private registry needs .ollama/id_ed25519.pub from Ollama's home.",
+    r"no Location header": "Ollama needs the registry to redirect to its blobs, under another host name.",
     r"HTTP response to HTTPS client": "For a registry without TLS, set `insecure: true` on the model.",
     r"x509: ": "Install the certificate of the registry's authority on the host.",
     r"no space left": "Free some space in the model store.",
@@ -39,6 +43,8 @@ class _Attempt:
     def __init__(self, spec: ModelSpec, work: Work) -> None:
         self.spec, self.work = spec, work
         self.layers: dict[str, int] = {}
+        # Ollama verifies only what this attempt fetches, not what a broken one left.
+        self.unverified: list[str] = []
         self.status = "pulling manifest"
         self.moved = time.monotonic()
 
@@ -59,17 +65,30 @@ class _Attempt:
         if layer:
             if layer not in self.layers:
                 self.work.require_room(total - done)
+                self.unverified += [layer] * (done == total)
             self.layers[layer] = done
         self.work.progress(self.spec.name, status, done, total)
 
+    def _verify(self, store: Path) -> None:
+        self.work.progress(self.spec.name, "verifying what was fetched earlier")
+        for layer in self.unverified:
+            blob = blob_path(store, {"digest": layer})
+            if blob.is_file() and f"sha256:{sha256_of(blob)}" != layer:
+                blob.unlink()
+                self.work.api.delete(self.spec.name)
+                raise HostError(f"{blob.name} came damaged, and was discarded.")
+
     def run(self) -> None:
         request = {"model": self.spec.name, "insecure": self.spec.insecure}
+        before = digests(self.work.api).get(self.spec.key)
         try:
             with contextlib.closing(self.work.api.stream("/api/pull", request, self._patience)) as lines:
                 for line in lines:
                     self._note(line)
         except Silent:
             raise HostError(f"The pull stalled for {self.work.stall_seconds:g} s at `{self.status}`.") from None
+        if self.work.store and digests(self.work.api).get(self.spec.key) != before:
+            self._verify(self.work.store)
 
 
 def _pull(spec: ModelSpec, work: Work) -> None:

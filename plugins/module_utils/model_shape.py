@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 import struct
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -72,9 +74,16 @@ def _count(value: Any) -> int:
 def gguf_shape(path: Path) -> Shape | None:
     try:
         with path.open("rb") as file:
-            header = _header(file)
-        size = path.stat().st_size
-    except (OSError, ValueError, KeyError, struct.error):
+            return header_shape(file, path.stat().st_size)
+    except OSError:
+        return None
+
+
+def header_shape(file: BinaryIO, size: int) -> Shape | None:
+    """`file` need hold only the start of a GGUF file of that size."""
+    try:
+        header = _header(file)
+    except (ValueError, KeyError, struct.error):
         return None
     architecture = str(header.get("general.architecture"))
     own = {key.removeprefix(f"{architecture}."): value for key, value in header.items()}
@@ -92,13 +101,26 @@ def gguf_shape(path: Path) -> Shape | None:
 
 
 def safetensors_shape(folder: Path) -> Shape | None:
+    try:
+        size = sum((folder / name).stat().st_size for name in weight_files(path.name for path in folder.iterdir()))
+        with (folder / "config.json").open("rb") as file:
+            return config_shape(file.read(MAX_TEXT_BYTES), size)
+    except OSError:
+        return None
+
+
+def weight_files(paths: Iterable[str]) -> list[str]:
+    weights = sorted(path for path in paths if re.fullmatch(r"[^/.][^/]*\.safetensors", path))
+    # Some repositories hold the weights a second time, in their publisher's own layout.
+    return [path for path in weights if not path.startswith("consolidated")] or weights
+
+
+def config_shape(text: bytes, size: int) -> Shape | None:
     """The weights are counted as F16, which is what Ollama converts them to."""
     try:
-        size = sum(file.stat().st_size for file in folder.glob("*.safetensors"))
-        with (folder / "config.json").open("rb") as file:
-            config = json.loads(file.read(MAX_TEXT_BYTES))
+        config = json.loads(text)
         config = {**config, **config.get("text_config", {})}
-    except (OSError, ValueError, TypeError, AttributeError, RecursionError):
+    except (ValueError, TypeError, AttributeError, RecursionError):
         return None
     layers, heads = _count(config.get("num_hidden_layers")), _count(config.get("num_attention_heads"))
     head_size = _count(config.get("head_dim")) or (_count(config.get("hidden_size")) // heads if heads else 0)

@@ -16,12 +16,12 @@ from typing import Any
 from . import layout
 from .host import mounts
 from .model_names import Name, key_of
+from .model_remote import ASK_SECONDS, WEIGHTS, blob_path, read_remote
 from .model_shape import gguf_shape, safetensors_shape
 from .records import read_record
 from .sysfs import Tree
 
-READ_SECONDS = 20
-_WEIGHTS = "application/vnd.ollama.image.model"
+READ_SECONDS = 20 + ASK_SECONDS
 
 
 def _declared_mounts(tree: Tree) -> list[str]:
@@ -54,15 +54,12 @@ def _disk(tree: Tree, store: str) -> dict[str, Any]:
 
 
 def _stored_model(store: Path, manifest_path: Path) -> dict[str, Any] | None:
-    def blob(layer: dict[str, Any]) -> Path:
-        return store / "blobs" / Path(layer["digest"].replace(":", "-")).name
-
     try:
         manifest = json.loads(manifest_path.read_bytes())
-        config = json.loads(blob(manifest["config"]).read_bytes())
-        weights = next(layer for layer in manifest["layers"] if layer["mediaType"] == _WEIGHTS)
+        config = json.loads(blob_path(store, manifest["config"]).read_bytes())
+        weights = next(layer for layer in manifest["layers"] if layer["mediaType"] == WEIGHTS)
         size = sum(layer["size"] for layer in manifest["layers"])
-        shape, requires = gguf_shape(blob(weights)), config.get("requires")
+        shape, requires = gguf_shape(blob_path(store, weights)), config.get("requires")
     except (OSError, ValueError, KeyError, TypeError, AttributeError, StopIteration):
         return None
     return {"shape": shape and {**asdict(shape), "weight_bytes": size}, "requires": requires}
@@ -73,10 +70,13 @@ def _source(path: Path) -> dict[str, Any]:
     return {"exists": path.exists(), "shape": shape and asdict(shape)}
 
 
-def _read(tree: Tree, wanted: dict[str, Any]) -> dict[str, Any]:
+def _read(tree: Tree, wanted: dict[str, Any], origins: dict[str, str]) -> dict[str, Any]:
     store, names = tree.path(wanted["store"]), {key_of(name) for name in wanted.get("names") or ()}
     manifests = {str(Name(*path.parts[-4:])).lower(): path for path in store.glob("manifests/*/*/*/*")}
+    places = (wanted.get("remote") or {}) if tree.is_live else {}
+    lacking = {key: at for key, at in places.items() if key not in manifests or origins.get(key) != at.get("origin")}
     return {
+        "remote": read_remote(lacking, store),
         "disk": _disk(tree, wanted["store"]),
         "stored": {key: _stored_model(store, path) or {} for key, path in manifests.items() if key in names},
         "sources": {path: _source(tree.path(path)) for path in wanted.get("paths") or ()},
@@ -105,10 +105,10 @@ def _in_child(read: Callable[[], dict[str, Any]]) -> dict[str, Any] | None:
 
 
 def read_models(tree: Tree, wanted: dict[str, Any] | None) -> dict[str, Any]:
-    """`wanted` has the `store`, the `names` to look for in it, and the `paths` of files to import."""
-    found = _in_child(lambda: _read(tree, wanted)) if wanted else None
-    if wanted and found is None:
-        tree.warnings.append(f"The model store {wanted['store']} or a model's file is unreadable, or did not answer.")
+    """`wanted` has the `store`, the `names` to look for in it, and the `paths` and `remote` places of sources."""
     made = (read_record(tree.path(str(layout.MODELS_RECORD))) or {}).get("made", {})
     origins = {key: entry.get("origin") for key, entry in made.items()}
-    return {"disk": None, "stored": {}, "sources": {}, **(found or {}), "origins": origins}
+    found = _in_child(lambda: _read(tree, wanted, origins)) if wanted else None
+    if wanted and found is None:
+        tree.warnings.append(f"The model store {wanted['store']} or a model's file is unreadable, or did not answer.")
+    return {"disk": None, "stored": {}, "sources": {}, "remote": {}, **(found or {}), "origins": origins}

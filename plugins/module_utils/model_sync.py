@@ -51,24 +51,30 @@ class Sync:
     stored: dict[str, str] = field(default_factory=dict)
     loaded: list[dict[str, Any]] = field(default_factory=list)
     _made: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # The models that were loaded for good on request.
+    _kept: list[str] = field(default_factory=list)
     # The models that this call has changed, or would.
     _changed: set[str] = field(default_factory=set)
 
     def look(self) -> None:
         api = self.maker.work.api
         self.stored, self.loaded = digests(api), api.loaded()
-        made = (read_record(self.record) or {}).get("made", {})
+        record = read_record(self.record) or {}
+        made, self._kept = record.get("made", {}), record.get("kept", [])
         # An entry says nothing about a model that somebody has replaced since.
         self._made = {key: entry for key, entry in made.items() if entry["digest"] == self.stored.get(key)}
+
+    def _write(self) -> None:
+        write_record(self.record, {"made": self._made, "kept": self._kept})
 
     def _remember(self, spec: ModelSpec, source: str | None) -> None:
         entry = {"origin": spec.origin, "source": source, "settings": fingerprint(settings_of(spec))}
         self._made[spec.key] = {**entry, "digest": digests(self.maker.work.api).get(spec.key)}
-        write_record(self.record, {"made": self._made})
+        self._write()
 
     def _forget(self, key: str) -> None:
         if self._made.pop(key, None):
-            write_record(self.record, {"made": self._made})
+            self._write()
 
     def _remove(self, key: str) -> None:
         api = self.maker.work.api
@@ -124,7 +130,7 @@ class Sync:
 
     def _is_kept(self, spec: ModelSpec) -> bool:
         kept = [listing for listing in self.loaded if is_kept_loaded(listing)]
-        if spec.key in self._changed or not kept:
+        if not kept:
             return False
         if any(listing["digest"] == self.stored.get(spec.key) for listing in kept):
             return True
@@ -136,7 +142,22 @@ class Sync:
 
     def _load(self, spec: ModelSpec) -> None:
         self.maker.work.progress(spec.name, "loading")
+        self._kept = sorted({*self._kept, spec.key})
+        self._write()
+        others = [each for each in self.specs if each.keep_loaded and each.key != spec.key and self._is_kept(each)]
         self.maker.work.patient_api.load(spec.name, keep_alive=-1)
+        self.look()
+        if evicted := [each.name for each in others if not self._is_kept(each)]:
+            raise HostError(
+                f"Ollama unloaded {', '.join(evicted)} to make room for it. Keep fewer models loaded, or shorten "
+                "their context."
+            )
+
+    def _release(self, spec: ModelSpec) -> None:
+        if self._is_kept(spec):
+            self.maker.work.api.unload(spec.name)
+        self._kept.remove(spec.key)
+        self._write()
 
     def _steps(self) -> Iterator[Step]:
         """Each is chosen after the one before it has run. Pruning comes late, so a failed pull costs no model."""
@@ -150,7 +171,10 @@ class Sync:
         for key in sorted(set(self.stored) - declared) if self.prune else ():
             yield Step(key, "prune", partial(self._remove, key))
         for spec in present:
-            if spec.keep_loaded and not self._is_kept(spec):
+            if spec.key in self._kept and not spec.keep_loaded:
+                yield Step(spec.name, "unload", partial(self._release, spec))
+        for spec in present:
+            if spec.keep_loaded and (spec.key in self._changed or not self._is_kept(spec)):
                 yield Step(spec.name, "load", partial(self._load, spec))
 
     def foresee(self) -> list[str]:

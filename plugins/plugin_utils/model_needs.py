@@ -43,6 +43,13 @@ def _shape(found: dict[str, Any] | None) -> Shape | None:
     return Shape(**found["shape"]) if found and found.get("shape") else None
 
 
+def _best(read: Shape | None, listed: Shape | None) -> Shape | None:
+    """A registry may give the size and withhold the header."""
+    if read and listed and not read.layers:
+        return replace(listed, weight_bytes=read.weight_bytes)
+    return read or listed
+
+
 def _need(spec: ModelSpec, base: Need | None, found: dict[str, Any]) -> Need:
     # A stored model of this name that was made from something else says nothing about the wanted one.
     is_stored = spec.key in found["stored"] and found["origins"].get(spec.key) == spec.origin
@@ -50,14 +57,16 @@ def _need(spec: ModelSpec, base: Need | None, found: dict[str, Any]) -> Need:
     name = parse_name(spec.name)
     assert name
     listed = table.size_of(name) if spec.is_pulled else None
-    source = base.shape if base else listed.shape if listed else _shape(found["sources"].get(spec.host_path))
-    new_bytes = source.weight_bytes if source and not base else 0
-    if source and spec.safetensors:
+    described = found["remote"].get(spec.key) or found["sources"].get(spec.host_path) or {}
+    source = base.shape if base else _best(_shape(described), listed.shape if listed else None)
+    new_bytes = described.get("new_bytes", source.weight_bytes if source and not base else 0)
+    is_converted = spec.safetensors or spec.huggingface
+    if source and is_converted:
         # The upload, the converted file and Ollama's copy of it are all there at once.
         new_bytes *= 3
     if source and spec.quantize:
         source = replace(source, weight_bytes=int(source.weight_bytes * _BITS[spec.quantize] / 16))
-        new_bytes += 0 if spec.safetensors else 2 * source.weight_bytes
+        new_bytes += 0 if is_converted else 2 * source.weight_bytes
     own = _shape(stored)
     # A file or a base may have changed since the model was made from it.
     shape = (source or own) if (base or spec.gguf) and not spec.quantize else (own or source)
@@ -65,7 +74,7 @@ def _need(spec: ModelSpec, base: Need | None, found: dict[str, Any]) -> Need:
     floors = [
         family.floor if family else None,
         base.floor if base else None,
-        version(str(stored.get("requires") or "")),
+        version(str(stored.get("requires") or described.get("requires") or "")),
     ]
     parameters = (base.parameters if base else {}) | spec.parameters
     return Need(

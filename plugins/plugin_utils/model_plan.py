@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils.model_names import key_of
+from ..module_utils.model_names import key_of, parse_name
 from ..module_utils.model_spec import ModelSpec
 from ..module_utils.redact import split_login
 from .model_wishes import ModelWishes
@@ -32,6 +32,28 @@ def model_secrets(wishes: ModelWishes) -> dict[str, Any]:
         "huggingface_login": split_login(wishes.ollama_huggingface_url)[1],
         "logins": logins_of(wishes.ollama_models),
     }
+
+
+def _remote_place(spec: ModelSpec, hub: str) -> dict[str, str] | None:
+    """None for a source that needs a login, which the facts are not trusted with."""
+    if spec.is_pulled and (name := parse_name(spec.name)):
+        scheme = "http" if spec.insecure else "https"
+        return {"url": f"{scheme}://{name.host}/v2/{name.namespace}/{name.model}", "tag": name.tag}
+    if spec.huggingface and not split_login(hub)[1]:
+        return {"url": hub, "repository": spec.huggingface, "revision": spec.revision or "main"}
+    return {"url": spec.gguf} if spec.gguf and not spec.host_path and not split_login(spec.gguf)[1] else None
+
+
+def model_places(wishes: ModelWishes) -> dict[str, Any]:
+    """Where gfx_facts finds the models' metadata."""
+    specs = wishes.ollama_models
+    remote = {
+        spec.key: {**place, "origin": spec.origin}
+        for spec in specs
+        if spec.state == "present" and (place := _remote_place(spec, wishes.ollama_huggingface_url))
+    }
+    paths = [spec.host_path for spec in specs if spec.host_path]
+    return {"names": [spec.name for spec in specs], "paths": paths, **({"remote": remote} if remote else {})}
 
 
 def _to_prove(wishes: ModelWishes, report: Report) -> list[str]:

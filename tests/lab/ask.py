@@ -42,11 +42,15 @@ def _download(folder: Path) -> None:
     run("rm", "-rf", folder / ".cache")
 
 
-def _import_model(host: Host) -> None:
+def model_files() -> dict[str, Path]:
     folder = cached("model-smollm2", (REPOSITORY, FILES), _download)
+    return {name: folder / name for name in FILES}
+
+
+def _import_model(host: Host) -> None:
     digests = {}
-    for name in FILES:
-        content = (folder / name).read_bytes()
+    for name, path in model_files().items():
+        content = path.read_bytes()
         digests[name] = f"sha256:{hashlib.sha256(content).hexdigest()}"
         # Ollama hangs up on the upload of a blob that it already has.
         if _call(host, "HEAD", f"/api/blobs/{digests[name]}") == HTTPStatus.NOT_FOUND:

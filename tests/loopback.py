@@ -1,0 +1,75 @@
+"""Real Ollama on this machine's loopback, for tests of host code that need no host."""
+
+import contextlib
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_hub import Hub
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_make import Maker
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_sync import Sync
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_work import Work
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.ollama_api import Api
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.model_values import model_list
+from tests.lab import ollama_builds
+from tests.lab.system import wait_for
+
+
+@dataclass(frozen=True)
+class Ollama:
+    api: Api
+    home: Path
+
+    @property
+    def store(self):
+        return self.home / "models"
+
+    def sync(self, entries, prune=False, hub=None, logins=None, **limits):
+        work = Work(self.api, self.store, **{"pause_seconds": 0.05, "timeout": 120, **limits})
+        maker = Maker(work, hub or Hub(f"http://127.0.0.1:{self.api.port}/no-hub"), logins or {})
+        return Sync(list(model_list(entries)), maker, prune, self.home / "models.json")
+
+    def apply(self, entries, **options):
+        """The actions taken."""
+        result = self.sync(entries, **options).apply()
+        assert not result.get("failed"), result["msg"]
+        return result["actions"]
+
+    def refusal(self, entries, **options):
+        result = self.sync(entries, **options).apply()
+        assert result.get("failed"), result
+        return result["msg"]
+
+    def names(self):
+        return sorted(model["name"] for model in self.api.stored())
+
+    def blobs(self):
+        return sorted(path.name for path in self.store.glob("blobs/*"))
+
+    def answer(self, model, prompt, **request):
+        request = {"model": model, "prompt": prompt, "stream": False, "keep_alive": 0, **request}
+        return self.api.call("POST", "/api/generate", request)["response"]
+
+    def clear(self):
+        for model in self.api.loaded():
+            self.api.unload(model["name"])
+        for name in self.names():
+            self.api.delete(name)
+        for path in self.store.glob("blobs/*"):
+            path.unlink()
+        wait_for("the unload", lambda: not self.api.loaded(), 30)
+
+
+@contextlib.contextmanager
+def ollama(version, home, **settings):
+    environment = {"HOME": home, "OLLAMA_MODELS": home / "models", "OLLAMA_HOST": "127.0.0.1:0", "OLLAMA_NO_CLOUD": "1"}
+    log, program = home / "log", ollama_builds.build(version) / "bin/ollama"
+    with log.open("w") as output:
+        server = subprocess.Popen([program, "serve"], env=environment | settings, stdout=output, stderr=output)
+    try:
+        wait_for("Ollama", lambda: "Listening on" in log.read_text(), 60)
+        yield Ollama(Api("127.0.0.1", int(re.search(r"Listening on [\d.]+:(\d+)", log.read_text())[1]), 120), home)
+    finally:
+        server.terminate()
+        server.wait(60)
