@@ -133,6 +133,7 @@ def pull(spec: ModelSpec, work: Work) -> None:
     if not pulled.startswith(spec.digest):
         raise Hopeless(
             f"The registry's copy has the digest {pulled}, and the pin is {spec.digest}. It was discarded, and the "
-            "store is as it was. Change `digest`, or name a tag that has not moved."
+            "store is as it was. Change `digest`, or name a tag that has not moved. Take the ID from a host that "
+            "pulled the model: the host that made it lists another."
         )
     return None

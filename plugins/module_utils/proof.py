@@ -97,7 +97,10 @@ class Proof:
         self.invocation = unit["InvocationID"]
         api = Api(address, port, self.timeout)
         configured = read_record(layout.SERVICE_RECORD) or {}
-        if (version := api.version()) != self.plan["version"] or configured.get("cards") != self.plan["cards"]:
+        version = api.version()
+        # An own build reports whatever version its builder gave it.
+        is_planned_release = version == self.plan["version"] or self.plan.get("own_build")
+        if not is_planned_release or any(configured.get(key) != self.plan.get(key) for key in ("folder", "cards")):
             message = f"The service (Ollama {version}) does not run the plan's release and cards. Run the ollama role."
             self.findings.append(Finding("wrong-server", message))
             return None

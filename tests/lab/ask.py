@@ -42,9 +42,12 @@ def _download(folder: Path) -> None:
     run("rm", "-rf", folder / ".cache")
 
 
+def model_folder() -> Path:
+    return cached("model-smollm2", (REPOSITORY, FILES), _download)
+
+
 def model_files() -> dict[str, Path]:
-    folder = cached("model-smollm2", (REPOSITORY, FILES), _download)
-    return {name: folder / name for name in FILES}
+    return {name: model_folder() / name for name in FILES}
 
 
 def _import_model(host: Host) -> None:

@@ -127,6 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self) -> None:
         sources, path = self.server.sources, self.path.partition("?")[0]
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")) if sources.knows_ranges else None
         start, content = int(span[1]) if span else 0, sources.find(path)
         sources.requests.append(Request(path, start, self.headers.get("Authorization")))
@@ -145,13 +146,13 @@ class _Handler(BaseHTTPRequestHandler):
         if span:
             self.send_header("Content-Range", f"bytes {start}-{end - 1}/{_size(content)}")
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             with _open(content) as file, contextlib.suppress(OSError):
                 file.seek(start)
                 self._send(file, end - start, fault)
         return None
 
-    do_GET = do_HEAD = answer
+    do_GET = do_HEAD = do_POST = answer
 
     def _copy(self, file: BinaryIO, count: int) -> None:
         for left in range(count, 0, -BLOCK):

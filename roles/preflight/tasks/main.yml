@@ -9,6 +9,7 @@
     parts: "{{ __preflight_parts | default(omit) }}"
     require_driver: "{{ __preflight_require_driver | default(omit) }}"
     restore_driver: "{{ __preflight_restore_driver | default(omit) }}"
+    as_installed: "{{ __preflight_as_installed | default(omit) }}"
   register: __preflight_gate
 
 - name: Keep the plan for the other roles
