@@ -71,7 +71,7 @@ def _ask(place: dict[str, str], store: Path) -> dict[str, Any] | None:
         return _from_registry(place["url"], place["tag"], store)
     is_hub = "repository" in place
     shape = _from_hub(place["url"], place["repository"], place["revision"]) if is_hub else _gguf(place["url"])
-    return shape and {"shape": asdict(shape)}
+    return {"shape": asdict(shape)} if shape else None
 
 
 def read_remote(places: dict[str, dict[str, str]], store: Path) -> dict[str, dict[str, Any]]:

@@ -3,7 +3,7 @@
   hosts: gpu_hosts
   gather_facts: false
   become: true
-  vars_files: [vars.yml]
+  vars_files: [vars/server.yml]
   vars:
     ollama_models:
       - {name: "smollm2:135m", safetensors: /srv/smollm2, quantize: q4_K_M}

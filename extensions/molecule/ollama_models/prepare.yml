@@ -3,7 +3,7 @@
   hosts: gpu_hosts
   gather_facts: false
   become: true
-  vars_files: [vars.yml]
+  vars_files: [vars/server.yml]
   roles:
     - gfxfleet.rocm.ollama
   tasks:
