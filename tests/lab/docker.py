@@ -10,7 +10,7 @@ from .container_host import ContainerHost
 from .host import Host
 from .mirror import Mirror
 from .rootfs import RootFs
-from .system import write
+from .system import run, write
 from .upstream import Upstream
 
 PACKAGES = ("docker-cli", "docker-compose", "docker.io")
@@ -32,6 +32,16 @@ def repository(rootfs: RootFs) -> Path:
             aptrepo.write_repository(folder, rootfs.codename, {"main": debs}, key, origin="Debian")
 
     return cached(f"apt-docker-{rootfs.codename}", (PACKAGES, rootfs.tree.parent.name, key.fingerprint), fill)
+
+
+def compose_program(rootfs: RootFs) -> Path:
+    """Compose itself, unpacked to read files on this machine. That needs no engine."""
+    (deb,) = repository(rootfs).rglob("docker-compose_*.deb")
+
+    def fill(folder: Path) -> None:
+        run("dpkg-deb", "--extract", deb, folder)
+
+    return cached("docker-compose", deb.name, fill) / "usr/libexec/docker/cli-plugins/docker-compose"
 
 
 def prepare(host: ContainerHost, mirror: Mirror, codename: str) -> list[str]:
