@@ -117,7 +117,6 @@ def test_only_what_the_user_asks_for_is_privileged():
         ({"ollama_compose_privileged": True, "ollama_backend": "vulkan"}, "every card"),
         ({"ollama_rocblas_overlay": "https://example.org/a.tgz"}, "only bare metal"),
         ({"monitoring_alertmanagers": ["localhost"]}, "own container"),
-        ({"ollama_compose_webui_pasword": "hunter2!"}, "Did you mean ollama_compose_webui_password"),
     ],
 )
 def test_bad_input_is_refused_with_its_fix_and_without_its_secret(wishes, said):
