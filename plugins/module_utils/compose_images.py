@@ -57,8 +57,11 @@ def prune(changes: Changes, memory: Memory) -> None:
     needed = {release.get("image") for release in releases} | {each.image for each in docker_engine.containers()}
     needed |= {image for images in memory.wanted.values() for image in images}
     needed |= {image for state in memory.good.values() for image in state["images"]}
-    for image in sorted(set(memory.pulled) - needed):
-        if changes.will(f"remove {image}"):
+    unneeded = sorted(set(memory.pulled) - needed)
+    # A tag and a digest may name one image.
+    shared = {image_id(image) for image in needed if image and unneeded} - {None}
+    for image in unneeded:
+        if image_id(image) not in shared and changes.will(f"remove {image}"):
             # Docker refuses if somebody has put it to another use, and then it is theirs.
             docker("image", "rm", image, timeout=600, check=False)
             memory.pulled.remove(image)

@@ -1,5 +1,6 @@
 """One host goes from bare metal to Compose and back. Each test goes on from where the one before it ended."""
 
+import hashlib
 import json
 
 import pytest
@@ -125,10 +126,12 @@ def test_late_and_renumbered_cards_are_the_same_cards(host):
     host.run("systemctl restart ollama")
 
 
-def test_an_upgrade_that_loses_the_gpu_is_rolled_back_and_only_changed_services_are_recreated(host, compose):
+def test_an_upgrade_that_loses_the_gpu_is_rolled_back_and_only_changed_services_are_recreated(lab, host, compose):
     before = stack.starts(host)
     host.set_faults(lose_gpu=["0.24.0"])
-    upgrade = {"ollama_version": "0.24.0", "ollama_backend": "vulkan", "ollama_compose_grafana_port": 3001}
+    upgrade = {"ollama_version": "0.24.0", "ollama_backend": "vulkan"}
+    manifest = (lab.mirror.root / "v2/grafana/grafana/manifests/13.2.0").read_bytes()
+    upgrade["ollama_compose_images"] = {"grafana": f"sha256:{hashlib.sha256(manifest).hexdigest()}"}
     line = site(passes=False, **compose, **upgrade).line()
     assert "ran on the CPU" in line and "rolled back to Ollama 0.12.3" in line and "proven again" in line
     assert stack.restarted(host, before) == {"ollama", "grafana"}
