@@ -41,7 +41,9 @@ def test_every_release_on_every_system(row, system):
         assert "rocm-hip-libraries" in made["rocm"]["packages"]
     else:
         assert repository["url"].endswith("/" + system.replace(" ", "").replace(".", ""))
-        assert "amdrocm{}.{}-gfx90a".format(*version(row.rocm)) in made["rocm"]["packages"]
+        # The names of 7.13's packages by target are not known.
+        target = "" if row.rocm == "7.13" else "-gfx90a"
+        assert "amdrocm{}.{}{}".format(*version(row.rocm)[:2], target) in made["rocm"]["packages"]
 
 
 @pytest.mark.parametrize("row", amd.RELEASES, ids=lambda row: row.rocm)
