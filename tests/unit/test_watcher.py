@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import (
     journal_tail,
+    probe_model,
     probing,
     sysfs,
     watch_host,
@@ -21,6 +22,7 @@ from ansible_collections.gfxfleet.rocm.plugins.module_utils.errors import HostEr
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.exposition import Samples
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.ollama_api import Api
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.host_program import program_files
+from tests import loopback
 from tests.hosts import FIRST, INBOX_MODULE, SECOND, dkms_host, facts, plan, put
 from tests.lab.cards import write_tree
 from tests.monitoring import Watched, promtool, samples
@@ -136,6 +138,18 @@ def test_a_stopped_service_is_down_whoever_answers_on_its_port(serving):
     assert serving.look()["ollama_up"] == 1
     serving.ollama_log.invocation = None
     assert serving.look()["ollama_up"] == 0
+
+
+@pytest.mark.parametrize("release", ["0.12.3", "0.24.0"])
+def test_real_ollama_on_the_cpu(host, tmp_path, release):
+    host.put("/etc/gfxfleet/ollama.json", '{"format": 1, "backend": "rocm", "cards": []}')
+    with loopback.ollama(release, tmp_path) as ollama:
+        host.settings["ollama"]["port"] = ollama.api.port
+        ollama.api.import_gguf("mine", probe_model.build("a user's own"))
+        ollama.api.load("mine", keep_alive=60)
+        host.ollama_log.unread = (tmp_path / "log").read_text().splitlines()
+        seen = host.look()
+    assert (seen["ollama_up"], seen["cpu_fallback"], seen['model_vram_ratio{model="mine:latest"}']) == (1, 1, 0)
 
 
 def test_a_check_that_breaks_says_so_and_silences_no_other(serving):
