@@ -6,6 +6,57 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  ollama_models:
+    description: 'The host''s models: names, or maps with C(name) and more.'
+    type: raw
+    default: []
+  ollama_models_update:
+    description: Whether to ask each model's source for a newer one.
+    type: raw
+    default: false
+  ollama_models_prune:
+    description: Whether to delete every model that C(ollama_models) does not name.
+    type: raw
+    default: false
+  ollama_models_mount:
+    description: A mount point that must hold the store. One in C(/etc/fstab) is required without this.
+    type: raw
+  ollama_models_stall_seconds:
+    description: How long a transfer may stand still before a retry.
+    type: raw
+    default: 120
+  ollama_models_timeout:
+    description: Seconds that all transfers and conversions may take.
+    type: raw
+    default: 43200
+  ollama_huggingface_url:
+    description: The hub that C(huggingface) entries come from.
+    type: raw
+    default: https://huggingface.co
+  ollama_huggingface_token:
+    description: A token for that hub's gated and private repositories.
+    type: raw
+  verify_model:
+    description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
+      else the largest.
+    type: raw
+    default: auto
+  ollama_build:
+    description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_build_sha256:
+    description: That build's checksum.
+    type: raw
+  ollama_build_targets:
+    description: The gfx targets of that build's ROCm code.
+    type: raw
+    default: []
+  ollama_rocblas_overlay:
+    description: 'rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_rocblas_overlay_sha256:
+    description: That overlay's checksum.
+    type: raw
   monitoring_enabled:
     description: False removes monitoring from the host.
     type: raw
@@ -70,57 +121,6 @@ options:
     description: The controller's folder that the C(monitoring_config) playbook writes to.
     type: raw
     default: monitoring-config
-  ollama_models:
-    description: 'The host''s models: names, or maps with C(name) and more.'
-    type: raw
-    default: []
-  ollama_models_update:
-    description: Whether to ask each model's source for a newer one.
-    type: raw
-    default: false
-  ollama_models_prune:
-    description: Whether to delete every model that C(ollama_models) does not name.
-    type: raw
-    default: false
-  ollama_models_mount:
-    description: A mount point that must hold the store. One in C(/etc/fstab) is required without this.
-    type: raw
-  ollama_models_stall_seconds:
-    description: How long a transfer may stand still before a retry.
-    type: raw
-    default: 120
-  ollama_models_timeout:
-    description: Seconds that all transfers and conversions may take.
-    type: raw
-    default: 43200
-  ollama_huggingface_url:
-    description: The hub that C(huggingface) entries come from.
-    type: raw
-    default: https://huggingface.co
-  ollama_huggingface_token:
-    description: A token for that hub's gated and private repositories.
-    type: raw
-  verify_model:
-    description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
-      else the largest.
-    type: raw
-    default: auto
-  ollama_build:
-    description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
-    type: raw
-  ollama_build_sha256:
-    description: That build's checksum.
-    type: raw
-  ollama_build_targets:
-    description: The gfx targets of that build's ROCm code.
-    type: raw
-    default: []
-  ollama_rocblas_overlay:
-    description: 'rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.'
-    type: raw
-  ollama_rocblas_overlay_sha256:
-    description: That overlay's checksum.
-    type: raw
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.
