@@ -50,4 +50,4 @@ def offer_model(lab):
     """An entry for ollama_models: a tiny real model on the mirror."""
     gguf = probe_model.build("stack")
     (lab.mirror.root / "tiny.gguf").write_bytes(gguf)
-    return {"name": "tiny", "gguf": f"{lab.mirror.url}/tiny.gguf", "sha256": hashlib.sha256(gguf).hexdigest()}
+    return {"name": "tiny", "gguf": f"{lab.mirror.url}/tiny.gguf", "checksum": hashlib.sha256(gguf).hexdigest()}

@@ -28,11 +28,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-<<<<<<< HEAD
-class Wishes(BuildWishes, ModelWishes, MonitoringWishes):
-=======
 class Wishes(MonitoringWishes, BuildWishes, ModelWishes):
->>>>>>> f76e8a4cca57cd6ae1177ce86a3856a3ff5628ee
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -208,11 +204,7 @@ SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fiel
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
 _OUR_OTHER_VARIABLES |= {"ollama_models_result"}
-<<<<<<< HEAD
-_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_")
-=======
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
->>>>>>> f76e8a4cca57cd6ae1177ce86a3856a3ff5628ee
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",
