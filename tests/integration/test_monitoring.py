@@ -65,7 +65,8 @@ def test_a_fallback_between_runs_reaches_alertmanager(lab, tmp_path):
             wait_for("the model", lambda: ask("gfxfleet_model_vram_ratio"), 30, 0.3)
             assert [query for query in dashboard_queries("gpu01") if not ask(query)] == []
             assert {each["metric"]["pci"] for each in ask("gfxfleet:card_power_watts == 19")} == {FIRST, SECOND}
-            assert ask('ALERTS{alertname!="GpuWatcherDead"}') == []
+            # That one is pending until Prometheus has seen a second look.
+            wait_for("no alert", lambda: not ask('ALERTS{alertname!="GpuWatcherDead"}'), 30, 0.3)
 
             keep_loaded(host, 0)
             service.wait_for(host, "! pgrep -f 'ollama.* [r]unner'")
