@@ -147,7 +147,8 @@ def test_a_host_from_install_sh_is_adopted_with_its_models(fleet, tmp_path):
         systemctl enable --now ollama""")
     service.wait_until_serving(host)
     (fleet.mirror.root / "mine.gguf").write_bytes(probe_model.build("mine"))
-    host.run(f"""set -e; cd /tmp; {fetch(fleet, "mine.gguf")}; echo FROM ./mine.gguf > Modelfile; HOME=/root ollama create mine
+    host.run(f"""set -e; cd /tmp; {fetch(fleet, "mine.gguf")}; echo FROM ./mine.gguf > Modelfile
+        HOME=/root ollama create mine
         mkdir $(dirname {drop_in}); printf '[Service]\\nEnvironment=HIP_VISIBLE_DEVICES=0\\n' > {drop_in}""")
     key = host.run("cat /usr/share/ollama/.ollama/id_ed25519.pub").stdout
 
