@@ -19,6 +19,10 @@
       when: groups.gfx_failed is defined
 
     - name: Go back
+      vars:
+        __gfx_move: >-
+          {{ ('would roll' if ansible_check_mode else 'rolled') ~ ' back to ' ~ __ollama_return.went_back_to
+             if __ollama_return.went_back_to else 'no rollback needed' }}
       block:
         - name: Put back the earlier release and its settings
           ansible.builtin.import_role:
@@ -49,10 +53,6 @@
             - name: Say how far it got
               ansible.builtin.set_fact:
                 __gfx_line: "{{ __gfx_line }} | {{ 'THE ROLLBACK FAILED' if __ollama_return is failed else __gfx_move }}"
-      vars:
-        __gfx_move: >-
-          {{ ('would roll' if ansible_check_mode else 'rolled') ~ ' back to ' ~ __ollama_return.went_back_to
-             if __ollama_return.went_back_to else 'already rolled back' }}
 
 - name: Report
   ansible.builtin.import_playbook: report.yml

@@ -52,21 +52,24 @@
             name: gfxfleet.rocm.ollama
           tags: [ollama]
 
-        - name: Set up the models
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.ollama_models
-          tags: [ollama_models]
+        # A failed pull is no fault of a new release, so the proof still decides whether that stays.
+        - name: Set up the models, and prove the host
+          block:
+            - name: Set up the models
+              ansible.builtin.import_role:
+                name: gfxfleet.rocm.ollama_models
+              tags: [ollama_models]
+          always:
+            - name: Prove it
+              ansible.builtin.import_role:
+                name: gfxfleet.rocm.verify
+              tags: [verify]
 
-        - name: Prove it
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.verify
-          tags: [verify]
-
-        - name: Keep it as the state to go back to
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.ollama
-            tasks_from: keep
-          tags: [verify]
+            - name: Keep it as the state to go back to
+              ansible.builtin.import_role:
+                name: gfxfleet.rocm.ollama
+                tasks_from: keep
+              tags: [verify]
 
         - name: Note the result
           ansible.builtin.set_fact:

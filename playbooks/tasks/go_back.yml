@@ -5,7 +5,7 @@
   block:
     - name: Tell what may be to blame
       ansible.builtin.set_fact:
-        __gfx_undo_ollama: "{{ __gfx_step in ['ollama_service', 'ollama_model', 'ollama_check'] }}"
+        __gfx_undo_ollama: "{{ __gfx_step in ['ollama_service', 'ollama_check'] }}"
         # A failed download, say, is no fault of the driver.
         __gfx_undo_driver: >-
           {{ gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending

@@ -136,7 +136,7 @@ def test_an_own_build_is_proven_and_rolled_back_on_request(fleet, host, tmp_path
     assert playbook(ROLLBACK, "-l", "gpu01", **build).line().endswith(f"from the GPU | {BACK_ON_OLD}")
     assert_serves_the_old(host)
     again = playbook(ROLLBACK, "-l", "gpu01", **build)
-    assert again.changed() == 0 and again.line().endswith("already rolled back")
+    assert again.changed() == 0 and again.line().endswith("no rollback needed")
 
 
 def test_a_host_from_install_sh_is_adopted_with_its_models(fleet, tmp_path):
@@ -164,9 +164,12 @@ def test_a_host_from_install_sh_is_adopted_with_its_models(fleet, tmp_path):
     assert host.run("cat /etc/systemd/system/ollama.service").stdout == INSTALL_SH_UNIT and models() == ["mine:latest"]
 
     host.set_faults()
-    assert "Ollama 0.12.3 | rocm | PROVEN" in site("-l", "gpu02").line("gpu02")
+    damaged = {"name": "damaged", "gguf": f"{fleet.mirror.url}/mine.gguf", "checksum": "a" * 64}
+    line = site("-l", "gpu02", passes=False, ollama_models=[damaged]).line("gpu02")
+    assert 'FAILED at "Bring the models' in line and "rolled back" not in line
     assert models() == ["mine:latest"] and host.run("cat /var/lib/ollama/.ollama/id_ed25519.pub").stdout == key
-    assert site("-l", "gpu02").changed("gpu02") == 0
+    again = site("-l", "gpu02")
+    assert again.changed("gpu02") == 0 and "Ollama 0.12.3 | rocm | PROVEN" in again.line("gpu02")
     assert "NOT ROLLED BACK: There is nothing earlier" in playbook(ROLLBACK, "-l", "gpu02", passes=False).line("gpu02")
 
     tasks(tmp_path, [role("ollama", "remove")], "-l", "gpu02")
