@@ -45,6 +45,19 @@ def capital(host, model):
     return service.api(host, "/api/generate", {"model": model, "stream": False, **request})["response"]
 
 
+def test_a_bare_host_is_checked_and_a_missing_or_small_disk_stops_it(hosts, web, tmp_path):
+    host = hosts[1]
+    wishes = {"ollama_models": [web.add_model("a", probe_model.build("a"))], "ollama_models_dir": "/srv/disk/models"}
+    steps = [role("ollama_models"), role("ollama_models", "remove")]
+    before = host.snapshot()
+    assert tasks(tmp_path, steps, *SECOND_HOST, "--check", "--diff", **wishes).says(f"pull {web.place}/team/a")
+    assert host.snapshot() == before
+    host.run("mkdir /srv/disk; echo 'tmpfs /srv/disk tmpfs size=100M,noauto 0 0' >>/etc/fstab")
+    assert tasks(tmp_path, steps, *SECOND_HOST, passes=False, **wishes).says("Run `mount /srv/disk`")
+    host.run("mount /srv/disk")
+    assert tasks(tmp_path, steps, *SECOND_HOST, passes=False, **wishes).says("/srv/disk has 100 MiB free")
+
+
 def test_smollm2_is_converted_on_one_host_and_pulled_on_another(hosts, web, tmp_path):
     maker, puller = hosts
     web.add_repository(ask.REPOSITORY, ask.model_files())
@@ -100,6 +113,8 @@ def test_the_proof_judges_and_times_the_users_model(host, web, tmp_path):
     run = verify(verify_model="broken", passes=False)
     assert run.says("FAILED: the model does not run") and run.says("a new download would not help")
     assert service.api(host, "/api/ps")["models"] == []
+    tasks(tmp_path, [role("ollama_models", "remove")], *FIRST_HOST)
+    assert "model" not in host.run("ls /var/lib/gfxfleet").stdout and "good" in host.run("ollama list").stdout
 
 
 # Notes the most memory that the job's process has had, for as long as it lives.

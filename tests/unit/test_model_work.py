@@ -94,6 +94,7 @@ def test_a_pull_that_answers_200_and_ends_in_an_error(ollama, web, status, expec
     assert len(web.requests) == (3 if status == 500 else 1) and ollama.names() == []
 
 
+@once
 def test_a_stalled_pull_fails_and_the_next_run_resumes_it(ollama, web):
     entry = web.add_model("a", ONE)
     web.faults += [Fault(sha256(ONE), "stall", times=1, after=300_000), Fault(sha256(ONE), "stall")]
