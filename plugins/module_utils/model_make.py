@@ -99,12 +99,15 @@ class Maker:
             with contextlib.suppress(OSError):
                 Path(self.work.store or "", "blobs", f"sha256-{sha256}").unlink()
 
-    def _quantise(self, spec: ModelSpec, base: str) -> None:
-        # Ollama writes the result, at most 8.5 bits for each 16, and then copies it.
-        self.work.require_room(
-            next(model["size"] for model in self.work.api.stored() if key_of(model["name"]) == key_of(base))
-        )
-        self._create(spec, spec.name, {"from": base, "quantize": spec.quantize, **settings_of(spec)})
+    def _derive(self, spec: ModelSpec, base: str) -> None:
+        api = self.work.api
+        if spec.quantize:
+            # Ollama writes the result, at most 8.5 bits for each 16, and then copies it.
+            self.work.require_room(sum(each["size"] for each in api.stored() if key_of(each["name"]) == key_of(base)))
+        # 0.12.3 does not pass these on, and a model such as qwen3-coder needs them to chat and to call tools.
+        built_in = re.findall(r"^(RENDERER|PARSER) (\S+)$", api.show(base).get("modelfile", ""), re.MULTILINE)
+        request = {"from": base, "quantize": spec.quantize, **{key.lower(): name for key, name in built_in}}
+        self._create(spec, spec.name, request | settings_of(spec))
 
     def make(self, spec: ModelSpec) -> str | None:
         """Returns what tells this state of the source from another: a commit, or the stamp of its files."""
@@ -112,10 +115,7 @@ class Maker:
         if refusal := conversion_refusal(spec, release):
             raise Hopeless(" ".join(refusal))
         if spec.base:
-            if spec.quantize:
-                self._quantise(spec, spec.base)
-            else:
-                self._create(spec, spec.name, {"from": spec.base, **settings_of(spec)})
+            self._derive(spec, spec.base)
             return None
         uploader, source = Uploader(spec.name, self.work), None
         if spec.huggingface:
@@ -131,7 +131,7 @@ class Maker:
             self._discard_sources({*uploader.added, *(blobs[name] for name in weight_files(blobs))})
         if spec.quantize:
             try:
-                self._quantise(spec, UNQUANTISED)
+                self._derive(spec, UNQUANTISED)
             finally:
                 with contextlib.suppress(HostError):
                     self.work.api.delete(UNQUANTISED)

@@ -212,6 +212,12 @@ def test_a_derived_model_follows_its_base_and_is_kept_loaded(ollama, gguf):
     wait_for("the unload", lambda: not ollama.api.loaded(), 30)
 
 
+def test_a_derived_model_keeps_the_renderer_of_the_base_that_it_pulls(ollama, web):
+    base = web.add_model("coder", ONE, renderer="qwen3-coder", parser="qwen3-coder")["name"]
+    assert ollama.apply([{"name": "mine", "from": base, "insecure": True}]) == [f"pull {base}", "derive mine:latest"]
+    assert "RENDERER qwen3-coder\nPARSER qwen3-coder" in ollama.api.show("mine")["modelfile"]
+
+
 @once
 def test_two_models_that_cannot_both_stay_loaded(ollama, web):
     entries = [{"name": name, "keep_loaded": True, **web.add_file(name, x)} for name, x in (("a", ONE), ("b", TWO))]
