@@ -99,7 +99,7 @@ def read_installation(tree: Tree) -> dict[str, Any]:
     )
     store = (found or history.get("adopted") or {}).get("models_dir")
     # A store that is gone while the default one is there has been moved. Otherwise its disk may just be missing.
-    is_moved = store and not tree.exists(store) and tree.exists(str(layout.MODELS))
+    is_moved = store and tree.exists(str(layout.MODELS)) and not tree.exists(store)
     return {
         "settings": settings,
         "drop_ins": drop_ins,

@@ -30,7 +30,7 @@ options:
     description: For the part V(kernel_trial), the kernel that the driver would have to build on.
     type: str
   as_installed:
-    description: Plan for the Ollama release, settings and cards that the host is set up for, whatever the inventory names.
+    description: Plan for the Ollama and the cards that the host is set up for, whatever the inventory names.
     type: bool
     default: false
   restore_driver:

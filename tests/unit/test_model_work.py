@@ -94,6 +94,7 @@ def test_a_pull_that_answers_200_and_ends_in_an_error(ollama, web, status, expec
     assert len(web.requests) == (3 if status == 500 else 1) and ollama.names() == []
 
 
+@once
 def test_a_stalled_pull_fails_and_the_next_run_resumes_it(ollama, web):
     entry = web.add_model("a", ONE)
     web.faults += [Fault(sha256(ONE), "stall", times=1, after=300_000), Fault(sha256(ONE), "stall")]
@@ -209,6 +210,12 @@ def test_a_derived_model_follows_its_base_and_is_kept_loaded(ollama, gguf):
     assert len(ollama.apply([kept, base])) == 3 and weights(ollama, "mine") == sha256(TWO)
     assert ollama.apply([mine, base]) == ["unload mine:latest"] and ollama.apply([mine, base]) == []
     wait_for("the unload", lambda: not ollama.api.loaded(), 30)
+
+
+def test_a_derived_model_keeps_the_renderer_of_the_base_that_it_pulls(ollama, web):
+    base = web.add_model("coder", ONE, renderer="qwen3-coder", parser="qwen3-coder")["name"]
+    assert ollama.apply([{"name": "mine", "from": base, "insecure": True}]) == [f"pull {base}", "derive mine:latest"]
+    assert "RENDERER qwen3-coder\nPARSER qwen3-coder" in ollama.api.show("mine")["modelfile"]
 
 
 @once
