@@ -76,7 +76,8 @@ def test_removal_keeps_only_the_models(lab, tmp_path):
     host = lab(standin=True).hosts[0]
     site()
     host.run("echo precious > /var/lib/ollama/models/mine")
-    steps = [role(name, "remove") for name in ("verify", "ollama", "reboot", "host_tuning", "rocm", "amdgpu")]
+    roles = ("verify", "ollama", "monitoring", "reboot", "host_tuning", "rocm", "amdgpu")
+    steps = [role(name, "remove") for name in roles]
     tasks(tmp_path, steps)
     assert tasks(tmp_path, steps).changed() == 0
     left = host.run("find / -xdev ! -type d '(' -path '*gfxfleet*' -o -name 'ollama*' ')' ! -path '/run/*'").stdout
