@@ -47,7 +47,7 @@ def compose_program(rootfs: RootFs) -> Path:
 def prepare(host: ContainerHost, mirror: Mirror, codename: str) -> list[str]:
     """Lay out the host's files. Returns systemd-nspawn's further options."""
     source = aptrepo.source(f"{mirror.url}/debian-docker", codename, "main", debian.KEYRING)
-    write(host.upper / "etc/apt/sources.list.d/debian-docker.sources", source)
+    write(host.upper / "etc/apt/sources.list.d/docker.sources", source)
     settings = {"registry-mirrors": [mirror.url], "insecure-registries": [mirror.registry]}
     write(host.upper / "etc/docker/daemon.json", json.dumps(settings))
     write(host.upper / identity.PROGRAMS / "runc", bundle.program("runc"), 0o755)
