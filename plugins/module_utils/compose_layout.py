@@ -26,7 +26,7 @@ UNIT_LABEL = "gfxfleet.unit"
 LISTENS_LABEL = "gfxfleet.listens"
 
 ROTATED_LOGS = {"driver": "json-file", "options": {"max-size": "10m", "max-file": "3"}}
-NO_NEW_PRIVILEGES = {"security_opt": ["no-new-privileges:true"]}
+NO_NEW_PRIVILEGES = {"security_opt": ["no-new-privileges=true"]}
 CONFINED = {**NO_NEW_PRIVILEGES, "cap_drop": ["ALL"]}
 
 

@@ -1,9 +1,12 @@
 ---
+- name: Have the roles that follow plan for Compose too
+  ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
+    ollama_deployment: compose
+
 - name: Detect and decide
   ansible.builtin.include_role:
     name: gfxfleet.rocm.preflight
   vars:
-    ollama_deployment: compose
     __preflight_parts: [cards, ollama, monitoring]
     __preflight_require_driver: true
   when: not gfx_planned | default(false)

@@ -6,7 +6,7 @@ from tests import service, stack
 from tests.ansible_runs import role, tasks
 from tests.lab import Lab, images
 
-WISHES = {"ollama_port": 11500, "ollama_models_dir": "/srv/my $models"}
+WISHES = {"ollama_deployment": "compose", "ollama_port": 11500, "ollama_models_dir": "/srv/my $models"}
 
 
 @pytest.fixture
