@@ -19,7 +19,7 @@ from .ollama_api import Api, weight_blobs
 from .sysfs import Tree
 from .verdicts import Observation
 
-JOURNAL_LAG_SECONDS = 5
+JOURNAL_LAG_SECONDS, RUNNER_LAG_SECONDS = 5, 1
 UNLOAD_SECONDS = 30
 TRIAL_KEEP_ALIVE_SECONDS = 120
 
@@ -59,12 +59,13 @@ class Server:
         return known if len(known) == len(counts) else None
 
     def _finished_load(self, sha256: str, earlier_loads: int = 0) -> ollama_log.Load | None:
-        deadline = time.monotonic() + JOURNAL_LAG_SECONDS
-        while not ((load := self.log().last_load(sha256, earlier_loads)) and load.finished):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(0.1)
-        return load
+        def read() -> ollama_log.Load | None:
+            return self.log().last_load(sha256, earlier_loads)
+
+        _wait_until(lambda: (load := read()) and load.finished, JOURNAL_LAG_SECONDS)
+        # The server's last line can overtake the runner's, which pass through a pipe. Some models have no cache.
+        _wait_until(lambda: (load := read()) and load.cache, RUNNER_LAG_SECONDS)
+        return read()
 
     def _listing(self) -> dict[str, Any] | None:
         return next(filter(is_probe, self.api.loaded()), None)

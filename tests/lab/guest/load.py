@@ -41,6 +41,10 @@ class Load:
         on_card = sum(self._on_card.values())
         return on_card / (on_card + self._on_cpu) if self.faults.partial and on_card else 1.0
 
+    @property
+    def has_cache(self) -> bool:
+        return "KV" in self._on_card
+
     def end(self) -> None:
         if self._allocation:
             self._allocation.free()

@@ -64,7 +64,8 @@ class Narrator:
         if re.search(r"[ .]requested=0\b", line) and (on_request := self._loads.pop(self._loading, None)):
             on_request.end()  # num_gpu is 0
         if load := self._loads.get(self._loading):
-            if message.startswith("llama runner started"):
+            # The runner's lines pass through a pipe of their own, and this one can overtake them.
+            if message.startswith("llama runner started") and load.has_cache:
                 self._loading = ""
             if self._runner_port:
                 self._watch_runner(load)
