@@ -61,3 +61,11 @@ def tasks(folder, steps, *options, become=True, **arguments):
 
 def role(name, entry_point="main"):
     return {"ansible.builtin.include_role": {"name": f"gfxfleet.rocm.{name}", "tasks_from": entry_point}}
+
+
+def without_monitoring(lab):
+    """Saves a package install, and a call in every run, where a test is about something else."""
+    variables = lab.inventory.with_name("group_vars") / "all.yml"
+    variables.parent.mkdir()
+    variables.write_text("monitoring_enabled: false\n")
+    return lab

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ansible_runs import site
+from tests.ansible_runs import site, without_monitoring
 from tests.lab import Lab
 
 
@@ -14,7 +14,7 @@ def lab():
 @pytest.fixture(scope="module")
 def serving_lab():
     """One host with two simulated MI50s and the stand-in, proven, and shared by a file's tests."""
-    with Lab.up(standin=True) as up:
+    with without_monitoring(Lab.up(standin=True)) as up:
         site()
         yield up
 
@@ -22,5 +22,5 @@ def serving_lab():
 @pytest.fixture
 def kernel_lab():
     """One host with kernel packages, GRUB and the stand-in, and the list of the kernels that it is rebooted into."""
-    with Lab.up(standin=True, kernel=True) as up, up.hosts[0].taking_reboots() as boots:
+    with without_monitoring(Lab.up(standin=True, kernel=True)) as up, up.hosts[0].taking_reboots() as boots:
         yield up, up.hosts[0], boots

@@ -1,6 +1,7 @@
 """Driver versions, on hosts with real DKMS and GRUB and pretended boots."""
 
 from tests import driver_state as state
+from tests import service
 from tests.ansible_runs import role, site, tasks
 
 DRIVER = [role("amdgpu")]
@@ -22,8 +23,14 @@ def test_up_down_and_back_to_inbox(kernel_lab, tmp_path):
     assert {"iommu=pt", "consoleblank=600"} <= set(state.arguments(host)) and len(boots) == 1
     assert site(amdgpu_version="30.10.2", reboot_allowed=True).changed() == 0
 
-    line = site(passes=False, amdgpu_version="30.30.4", reboot_allowed=True).line()
-    assert "ran on the CPU" in line and "the previous driver is restored" in line and "proven again" in line
+    newer = {"amdgpu_version": "30.30.4", "ollama_version": "0.24.0", "ollama_backend": "vulkan"}
+    assert site(passes=False, reboot_allowed=True, **newer).line().split(" | ")[-4:] == [
+        "FAILED: the model ran on the CPU",
+        "rolled back to Ollama 0.12.3 (rocm) and its settings",
+        "the previous driver is restored",
+        "the host is proven again",
+    ]
+    assert service.api(host, "/api/version") == {"version": "0.12.3"}
     assert (state.loaded_module(host), len(boots)) == ("6.14.14", 3)
     assert (state.dkms_trees(host), state.amd_sources(host)) == (["6.14.14"], ["amdgpu/30.10.2/ubuntu"])
 

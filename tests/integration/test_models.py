@@ -10,7 +10,7 @@ import pytest
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
 from tests import service
-from tests.ansible_runs import role, site, tasks
+from tests.ansible_runs import role, site, tasks, without_monitoring
 from tests.lab import Lab, ask, network, registry, sources, ssh
 from tests.lab.system import wait_for
 
@@ -21,7 +21,7 @@ LARGE_BYTES = int(os.environ.get("LAB_LARGE_MODEL_MIB", 256)) << 20
 
 @pytest.fixture(scope="module")
 def hosts():
-    with Lab.up(hosts=2, gpus="mi50", standin=True) as up:
+    with without_monitoring(Lab.up(hosts=2, gpus="mi50", standin=True)) as up:
         for host in up.hosts:
             host.run(f"echo {network.BRIDGE_ADDRESS} registry.lab >>/etc/hosts")
         yield up.hosts

@@ -8,7 +8,7 @@ import pytest
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.sources import folder_digest
 from tests import service
-from tests.ansible_runs import playbook, role, site, tasks
+from tests.ansible_runs import playbook, role, site, tasks, without_monitoring
 from tests.hosts import SECOND, put
 from tests.lab import Lab
 from tests.lab.rocblas import gfx906_kernels
@@ -35,7 +35,7 @@ WantedBy=default.target
 
 @pytest.fixture(scope="module")
 def fleet():
-    with Lab.up(hosts=2, standin=True) as up:
+    with without_monitoring(Lab.up(hosts=2, standin=True)) as up:
         site("-l", "gpu01", **OLD)
         yield up
 
