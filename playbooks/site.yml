@@ -47,6 +47,12 @@
             - not ansible_check_mode
           tags: [amdgpu, ollama, verify]
 
+        - name: Free the ports of a Compose stack that the host is leaving
+          gfxfleet.rocm.compose_setup:
+            step: remove
+          when: gfx_plan.compose is none and 'gfxfleet' in ansible_facts.amd_gpu.docker.projects
+          tags: [ollama]
+
         - name: Set up monitoring
           ansible.builtin.import_role:
             name: gfxfleet.rocm.monitoring
@@ -55,7 +61,7 @@
         - name: Deploy Ollama
           ansible.builtin.import_role:
             name: gfxfleet.rocm.ollama
-          tags: [ollama]
+          tags: [ollama, ollama_compose]
 
         # A failed pull is no fault of a new release, so the proof still decides whether that stays.
         - name: Set up the models, and prove the host
@@ -92,3 +98,7 @@
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+
+# Last, so that a server that is down does not cost the fleet its report.
+- name: Set up the central monitoring server
+  ansible.builtin.import_playbook: monitoring_server.yml

@@ -23,9 +23,17 @@ ROLES = {
     "reboot": ("Reboot the host if it needs it and may", "Remove the record of the last reboot"),
     "ollama": ("Run Ollama under systemd on the planned cards", "Remove Ollama and keep the models"),
     "ollama_models": ("Bring Ollama's models to the inventory", "Remove the role's own files and keep the models"),
+    "ollama_compose": (
+        "Run Ollama, Open WebUI and monitoring as a Compose stack",
+        "Remove the stack and keep the models, the chats and the metrics",
+    ),
     "verify": ("Prove that the tokens come from the GPU", "Remove the record of the last proof"),
 }
 OTHER_ENTRY_POINTS = {
+    "ollama_compose": {
+        "central": "Run the central Prometheus and Grafana of a fleet",
+        "remove_central": "Remove the central Prometheus and Grafana and keep their data",
+    },
     "amdgpu": {"restore": "Go back from an unproven driver"},
     "ollama": {
         "keep": "Keep a proven release and its settings as the last good state, and prune older releases",

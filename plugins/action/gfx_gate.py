@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -14,13 +15,14 @@ from ansible.utils.display import Display
 
 from ..module_utils.facts import read_facts
 from ..plugin_utils import values
+from ..plugin_utils.compose_plan import CENTRAL_GROUP, CENTRAL_PART, Place
 from ..plugin_utils.gate import decide
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.report import PARTS, TRIAL, Problem
 from ..plugin_utils.wishes import SPECS
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "parts": values.list_of(values.one_of(*PARTS, TRIAL)),
+    "parts": values.list_of(values.one_of(*PARTS, TRIAL, CENTRAL_PART)),
     "require_driver": values.boolean,
     "restore_driver": values.boolean,
     "as_installed": values.boolean,
@@ -72,6 +74,22 @@ def _is_controller(facts: dict[str, Any], connection: str) -> bool:
     return same_kernel or (bool(facts["live"]) and connection.rpartition(".")[2] == "local")
 
 
+def _has_community_docker() -> bool:
+    try:
+        return importlib.util.find_spec("ansible_collections.community.docker") is not None
+    except ImportError:
+        return False
+
+
+def _place(variables: Mapping[str, Any], templar: Any) -> Place:
+    def setting(name: str) -> str | None:
+        return str(templar.resolve_variable_expression(name)).strip() if variables.get(name) else None
+
+    name = str(variables.get("inventory_hostname", "localhost"))
+    login = (setting("ansible_host") or name, setting("ansible_user"), setting("ansible_port"))
+    return Place(name, *login, CENTRAL_GROUP in variables.get("group_names", ()), _has_community_docker())
+
+
 class ActionModule(ActionBase):
     _requires_connection = False
 
@@ -87,6 +105,7 @@ class ActionModule(ActionBase):
             variables.keys(),
             known_problems=_unknown_options(arguments),
             is_controller=_is_controller(facts, self._connection.transport),
+            place=_place(variables, self._templar),
             **_own_options(arguments),
         )
         # No host name, so that a fleet's identical warnings are shown once.

@@ -121,6 +121,69 @@ options:
     description: The controller's folder that the C(monitoring_config) playbook writes to.
     type: raw
     default: monitoring-config
+  ollama_compose_services:
+    description: What runs beside Ollama.
+    type: raw
+    default:
+      - open-webui
+      - exporter
+      - prometheus
+      - grafana
+  ollama_compose_listen_address:
+    description: Where Open WebUI and Grafana are published. Docker's ports bypass ufw.
+    type: raw
+    default: 127.0.0.1
+  ollama_compose_webui_port:
+    description: Open WebUI's port.
+    type: raw
+    default: 8080
+  ollama_compose_grafana_port:
+    description: Grafana's port.
+    type: raw
+    default: 3000
+  ollama_compose_prometheus_port:
+    description: Prometheus's port. It has no login, and stays on loopback.
+    type: raw
+    default: 9090
+  ollama_compose_webui_email:
+    description: The login of Open WebUI's first admin.
+    type: raw
+    default: admin@localhost
+  ollama_compose_webui_password:
+    description: That admin's first password. If not set, it is generated.
+    type: raw
+  ollama_compose_webui_secret_key:
+    description: The key that signs Open WebUI's sessions. If not set, it is generated.
+    type: raw
+  ollama_compose_webui_environment:
+    description: Any other variables for Open WebUI.
+    type: raw
+    default: {}
+  ollama_compose_grafana_password:
+    description: The first password of Grafana's C(admin). If not set, it is generated.
+    type: raw
+  ollama_compose_metrics_days:
+    description: Days of metrics that Prometheus keeps.
+    type: raw
+    default: 30
+  ollama_compose_registry:
+    description: A registry, with any folder, that takes the place of Docker Hub and ghcr.io.
+    type: raw
+  ollama_compose_images:
+    description: 'By service: another image, or C(sha256:DIGEST) to pin the usual one.'
+    type: raw
+    default: {}
+  ollama_compose_adopt_volume:
+    description: A hand-written stack's Docker volume, or folder, whose models to bring into the store.
+    type: raw
+  ollama_compose_privileged:
+    description: Whether Ollama's container is privileged. Neither AMD nor Ollama asks for that.
+    type: raw
+    default: false
+  ollama_compose_timeout:
+    description: Seconds that each image's pull may take, and the services' start.
+    type: raw
+    default: 3600
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.
@@ -222,7 +285,7 @@ options:
       newest.
     type: raw
   ollama_deployment:
-    description: How Ollama is run.
+    description: C(systemd) for bare metal, or C(compose) for the Compose stack.
     type: raw
     default: systemd
   ollama_version:

@@ -35,6 +35,7 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.redact import is_secret, split_login
 from ..plugin_utils.build_plan import logins
+from ..plugin_utils.compose_services import secret_environments
 from ..plugin_utils.environment import user_environment
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.model_plan import model_secrets
@@ -52,6 +53,7 @@ class LookupModule(LookupBase):
             {
                 "download_login": split_login(wishes.ollama_download_url)[1],
                 **logins(wishes),
+                "compose": secret_environments(wishes),
                 "environment": {name: value for name, value in sorted(environment.items()) if is_secret(name, value)},
                 "models": model_secrets(wishes),
             }

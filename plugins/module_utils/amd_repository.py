@@ -34,8 +34,8 @@ class Repository:
 
     def _files(self, wanted: dict[str, Any] | None) -> list[Wanted]:
         source = wanted and (
-            f"Types: deb\nURIs: {wanted['url']}\nSuites: {wanted['suite']}\nComponents: main\n"
-            f"Architectures: amd64\nSigned-By: {self.keyring}\n"
+            f"Types: deb\nURIs: {wanted['url']}\nSuites: {wanted['suite']}\n"
+            f"Components: {wanted.get('component', 'main')}\nArchitectures: amd64\nSigned-By: {self.keyring}\n"
         )
         pin = wanted and f"Package: {wanted['pinned']}\nPin: {wanted['pin']}\nPin-Priority: 1001\n"
         return [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from . import driver, grub, host, layout
+from .docker_engine import read_docker
 from .gpus import read_gpus
 from .installation import is_ours, read_installation, store_for
 from .listeners import read_listeners
@@ -60,6 +61,7 @@ def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[st
             "users": host.local_users(tree),
             "device_nodes": host.device_nodes(tree),
             "listeners": read_listeners(tree.path("/proc")),
+            "docker": read_docker(tree),
             "ollama": ollama,
             "models": read_models(tree, places),
             "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},

@@ -14,7 +14,7 @@ _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e
 _KEY_LISTS = re.compile(r"(MokListRT\d*|db)(-|$)")
 _PACKAGES_OF_INTEREST = re.compile(
     r"amd|rocm|roc[a-z]+|librocblas|hsa-|dkms|linux-(?!libc|base$|sysctl|perf|tools)"
-    r"|firmware-amd|hipcc|libamdhip|.*vulkan|zstd$"
+    r"|firmware-amd|hipcc|libamdhip|.*vulkan|zstd$|docker"
 )
 # statvfs on a network or FUSE mount can block for ever.
 _LOCAL_FILE_SYSTEMS = frozenset({"btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "xfs", "zfs"})

@@ -8,6 +8,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from . import docker_engine
+from .errors import HostError
+
 _LISTENING = "0A"
 
 
@@ -40,7 +43,10 @@ def read_listeners(proc: Path = Path("/proc")) -> list[dict[str, Any]]:
                         units = re.findall(r"[^/\n]+\.(?:service|scope)", (process / "cgroup").read_text())
                         listener["program"] = (process / "comm").read_text().strip()
                         listener["unit"] = units[-1] if units else None
-    return list(sockets.values())
+    listeners = list(sockets.values())
+    with contextlib.suppress(HostError):
+        return docker_engine.with_containers(listeners, docker_engine.containers() if proc == Path("/proc") else [])
+    return listeners
 
 
 def contenders(listeners: list[dict[str, Any]], address: str, port: int) -> list[dict[str, Any]]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import layout, release, stores
+from . import compose_images, layout, release, stores
+from .compose_record import Memory
 from .files import Wanted
 from .history import History, NoWayBack, Return, State
 from .installation import is_ours
@@ -34,7 +35,10 @@ class ServiceHistory(History):
         needed = {str(state["folder"]) for state in (*self.proven, *filter(None, [self.given_up]))} | {self._linked()}
         for folder in release.unneeded(self._at(layout.RELEASES), needed) if self.proven else ():
             if self.changes.will(f"remove {folder}"):
+                image = release.record_of(folder).get("image")
                 release.discard(folder)
+                if image:
+                    compose_images.prune(self.changes, Memory.read())
 
     def adopt(self, found: dict[str, Any]) -> None:
         """Keeps install.sh's unit, which is about to be replaced."""

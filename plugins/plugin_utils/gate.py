@@ -9,6 +9,7 @@ from typing import Any
 from ..module_utils.installation import store_for
 from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
+from .compose_plan import CENTRAL_PART, Place, plan_central, plan_compose
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
 from .installed_plan import installed_wishes, plan_installed
 from .kernel_plan import check_trial, plan_kernel
@@ -68,6 +69,14 @@ def _notes(facts: dict[str, Any], reboot: dict[str, Any]) -> list[str]:
     return notes
 
 
+def _serving(ollama: dict[str, Any] | None) -> str:
+    if not ollama:
+        return "no Ollama plan"
+    if ollama["container"]:
+        return f"Ollama {ollama['version']} | {ollama['backend']} | compose"
+    return f"Ollama {ollama['folder']} | {ollama['backend']}"
+
+
 def decide(
     facts: dict[str, Any],
     given: Mapping[str, Any],
@@ -79,6 +88,7 @@ def decide(
     trial_kernel: str | None = None,
     restore_driver: bool = False,
     as_installed: bool = False,
+    place: Place | None = None,
 ) -> Decision:
     """`given` holds the wishes by name; `other_names` are the host's other variables, searched for typos."""
     general = Report(list(known_problems))
@@ -93,7 +103,7 @@ def decide(
     if as_installed:
         wishes = installed_wishes(facts, wishes)
 
-    reports = {part: Report() for part in (*PARTS, TRIAL)}
+    reports = {part: Report() for part in (*PARTS, TRIAL, CENTRAL_PART)}
     uses_gpu = wishes.ollama_backend != "cpu"
     choice = choose_cards(facts, wishes, require_driver, will_change(facts, wishes), reports["cards"])
     amdgpu = plan_driver(facts, wishes, system, choice, reports["driver"])
@@ -110,6 +120,9 @@ def decide(
         ollama = plan_installed(facts, wishes, reports["ollama"])
     else:
         ollama = plan_ollama(facts, wishes, choice.used, for_ollama, reports["ollama"])
+    place = place or Place()
+    compose = None if as_installed else plan_compose(facts, wishes, ollama, monitoring, place, reports["ollama"])
+    central = plan_central(facts, wishes, place, reports[CENTRAL_PART]) if CENTRAL_PART in parts else None
     models = plan_models(wishes, reports["ollama"])
     check_trial(facts, wishes, is_controller, reports[TRIAL])
     if trial_kernel and amdgpu["release"]:
@@ -122,10 +135,9 @@ def decide(
             problems.append(Problem("reboot-pending", "The cards may be waiting for a reboot.", reboot["notice"]))
         return Decision(None, problems, [])
     warnings = [warning for report in heeded for warning in report.warnings]
-    serving = f"Ollama {ollama['folder']} | {ollama['backend']}" if ollama else "no Ollama plan"
     plan = {
-        "summary": f"{describe(choice.used) or 'no cards'} | driver {driver.label} | {serving}",
-        "notes": _notes(facts, reboot),
+        "summary": f"{describe(choice.used) or 'no cards'} | driver {driver.label} | {_serving(ollama)}",
+        "notes": _notes(facts, reboot) + (compose["notes"] if compose else []),
         "parts": list(parts),
         "cards": _cards_part(choice),
         "amdgpu": amdgpu if manages_driver else None,
@@ -136,6 +148,8 @@ def decide(
         "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,
         "rollback_version": None if wishes.ollama_rollback_version == "auto" else wishes.ollama_rollback_version,
+        "compose": compose,
+        "central": central,
         "models": models,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,

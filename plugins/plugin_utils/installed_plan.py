@@ -39,6 +39,7 @@ def plan_installed(facts: dict[str, Any], wishes: Wishes, report: Report) -> dic
         **{key: configured[key] for key in ("version", "backend", "cards")},
         "folder": configured.get("folder", configured["version"]),
         "own_build": configured.get("own_build", False),
+        "container": configured.get("container"),
         "reasons": dict.fromkeys(("version", "backend"), "the host is set up for it"),
         "environment": settings,
         "listen_address": address.strip("[]"),

@@ -12,6 +12,7 @@ from ..module_utils.redact import MASK, is_secret, split_login
 from .adoption import check_drop_ins, plan_adoption, serving_before
 from .build_plan import check_wishes, plan_code
 from .cards import Card
+from .compose_plan import check_image_wishes, has_own_image, plan_image
 from .environment import host_wide_override, server_environment, user_environment
 from .model_gate import check_store, fit_models
 from .model_needs import release_floor, study_models
@@ -96,8 +97,9 @@ def plan_ollama(
 ) -> dict[str, Any] | None:
     user = user_environment(wishes, report)
     models = study_models(facts, wishes)
-    check_wishes(wishes, report)
-    built_for = wishes.ollama_build_targets if wishes.ollama_build else None
+    in_container = wishes.ollama_deployment == "compose"
+    (check_image_wishes if in_container else check_wishes)(wishes, report)
+    built_for = wishes.ollama_build_targets if wishes.ollama_build or has_own_image(wishes) else None
     overrides, has_overlay = take_overrides(user, cards, report), bool(wishes.ollama_rocblas_overlay)
     hardware = Hardware(cards, driver, overrides, release_floor(models), built_for, has_overlay)
     check_store(facts, wishes, models, report)
@@ -108,16 +110,19 @@ def plan_ollama(
     if serving is None:
         return None
     release = dotted(serving.release)
-    code = plan_code(installed["releases"], wishes, hardware, serving, report)
+    if in_container:
+        code = plan_image(facts, wishes, release, serving.backend, report)
+    else:
+        code = {**plan_code(installed["releases"], wishes, hardware, serving, report), "container": None}
     _check_room(facts, code["folder"], report)
     _warn(hardware, serving, wishes, report)
     context = fit_models(models, facts, wishes, cards, serving.release, serving.backend, user, report)
     environment = server_environment(user, replace(wishes, ollama_context_length=context), hardware, serving, report)
     secret = [name for name, value in environment.items() if is_secret(name, value)]
     per_card = {} if host_wide_override(hardware, serving) else serving.overrides
-    archives = [] if code["build"] else _archives(serving, wishes.ollama_checksums, report)
+    archives = [] if code["build"] or in_container else _archives(serving, wishes.ollama_checksums, report)
     needs_zstd = any(str(each["name"]).endswith("zst") for each in (*archives, code["build"], code["overlay"]) if each)
-    packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan") + ["zstd"] * needs_zstd
+    packages = [*VULKAN_PACKAGES] * (serving.backend == "vulkan" and not in_container) + ["zstd"] * needs_zstd
     check_drop_ins(installed["drop_ins"], environment, report)
     plan = {
         "version": release,

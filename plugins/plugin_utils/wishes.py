@@ -13,6 +13,7 @@ from ..module_utils import layout
 from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, model_values, values
 from .build_wishes import BuildWishes
+from .compose_wishes import ComposeWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
 from .report import Report
@@ -28,7 +29,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -130,7 +131,12 @@ class Wishes(MonitoringWishes, BuildWishes, ModelWishes):
         "The kernel that `kernel_upgrade` tries, as `uname -r` prints it. If not set, the distribution's newest.",
     )
 
-    ollama_deployment: str = wish("ollama", "systemd", values.one_of("systemd"), "How Ollama is run.")
+    ollama_deployment: str = wish(
+        "ollama",
+        "systemd",
+        values.one_of("systemd", "compose"),
+        "`systemd` for bare metal, or `compose` for the Compose stack.",
+    )
     ollama_version: str = wish(
         "ollama", "auto", values.ollama_version, "A release such as `0.12.3`. `auto` keeps what runs, or picks one."
     )

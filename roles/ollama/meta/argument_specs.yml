@@ -21,7 +21,7 @@ argument_specs:
         description: That overlay's checksum.
         type: raw
       ollama_deployment:
-        description: How Ollama is run.
+        description: C(systemd) for bare metal, or C(compose) for the Compose stack.
         type: raw
         default: systemd
       ollama_version:

@@ -19,6 +19,7 @@
     login: "{{ lookup('gfxfleet.rocm.secrets').download_login }}"
     build_login: "{{ lookup('gfxfleet.rocm.secrets').build_login }}"
     overlay_login: "{{ lookup('gfxfleet.rocm.secrets').overlay_login }}"
+  when: not __ollama_in_container
 
 - name: Create the groups that own the cards
   ansible.builtin.group:
@@ -34,6 +35,17 @@
     create_home: false
     shell: /usr/sbin/nologin
   when: gfx_plan.ollama.missing_user
+
+- name: Get Ollama's image, and run the services beside it
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.ollama_compose
+    tasks_from: stack
+  when: __ollama_in_container
+
+- name: Take away the Compose stack that the host had, and keep its data
+  gfxfleet.rocm.compose_setup:
+    step: remove
+  when: not __ollama_in_container and 'gfxfleet' in ansible_facts.amd_gpu.docker.projects
 
 - name: Switch to the planned release and settings, and serve them
   gfxfleet.rocm.ollama_service:

@@ -44,6 +44,11 @@
       - {path: /var/cache/gfxfleet, state: absent}
       - {path: "{{ __ollama_launcher }}", state: absent}
 
+- name: Remove the Compose stack and the images that were pulled for it, and keep its data
+  gfxfleet.rocm.compose_setup:
+    step: remove
+  when: ansible_facts.amd_gpu.docker.engine or ansible_facts.amd_gpu.docker.projects | length > 0
+
 - name: Have systemd forget the units
   ansible.builtin.systemd_service:
     daemon_reload: true
