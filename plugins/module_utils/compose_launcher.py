@@ -37,7 +37,7 @@ RESTART_GAP_SECONDS = 3
 _HEALTH_CHECK = {
     # The image has no curl. Loopback, because Ollama's client would ask a proxy for 0.0.0.0.
     "test": ["CMD", "env", f"OLLAMA_HOST=127.0.0.1:{INNER_PORT}", "ollama", "list"],
-    "interval": "60s",
+    "interval": "30s",
     "timeout": "20s",
     "start_period": "60s",
 }

@@ -81,7 +81,9 @@ def _service(name: str, wishes: ComposeWishes, **settings: Any) -> Service:
 
 
 def _health_check(command: list[str], start_seconds: int) -> dict[str, Any]:
-    return {"test": ["CMD", *command], "interval": "30s", "timeout": "10s", "start_period": f"{start_seconds}s"}
+    """Often, since a run waits for the first check, and engines before 25 refuse a `start_interval`."""
+    timing = {"interval": "5s", "timeout": "10s", "retries": 6, "start_period": f"{start_seconds}s"}
+    return {"test": ["CMD", *command], **timing}
 
 
 def _wget(address: str, port: int, path: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 
 import pytest
 
@@ -102,7 +103,8 @@ def test_a_second_run_changes_and_recreates_nothing(host, compose):
     assert site(**compose).changed() == 0
     assert stack.starts(host) == before
     assert {path for path, _ in host.snapshot().items() ^ files.items() if "containerd" not in path} == set()
-    service.wait_for(host, "docker inspect -f {{.State.Health.Status}} gfxfleet-ollama-1 | grep -x healthy")
+    _, *health_check = stack.containers(host)["ollama"]["Config"]["Healthcheck"]["Test"]
+    host.run(shlex.join(["docker", "exec", "gfxfleet-ollama-1", *health_check]))
     metrics = stack.watched(host)
     assert "gfxfleet_ollama_up 1" in metrics and "gfxfleet_cpu_fallback 0" in metrics
     assert len(stack.query(host, "node_drm_memory_vram_size_bytes{instance='gpu01'}")) == 3
