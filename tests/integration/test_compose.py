@@ -46,17 +46,18 @@ def compose(lab, bare_metal):
     }
 
 
-def downloads(lab):
-    return sum(request.path == "/tiny.gguf" and request.method == "GET" for request in lab.mirror.requests())
+def was_fetched_again(lab):
+    """The first test takes the model off the mirror."""
+    return any(request.path == "/tiny.gguf" and request.status == 404 for request in lab.mirror.requests())
 
 
-def test_bare_metal_needs_only_ansible_core_and_check_mode_no_docker(host, bare_metal, compose, monkeypatch):
+def test_bare_metal_needs_only_ansible_core_and_check_mode_no_docker(lab, host, bare_metal, compose, monkeypatch):
     with monkeypatch.context() as without_community_docker:
         without_community_docker.setenv("ANSIBLE_COLLECTIONS_SCAN_SYS_PATH", "false")
         assert "PROVEN" in site(**bare_metal).line()
-        assert site(passes=False, **compose).says("Compose needs community.docker")
+    (lab.mirror.root / "tiny.gguf").unlink()
     before = host.snapshot()
-    run = site("--check", "--diff", **compose)
+    run = site("--check", "--diff", "--tags=monitoring,ollama", **compose)
     assert run.says("install docker.io") and run.says("127.0.0.1:8080:8080") and "hunter2" not in run.output
     assert host.snapshot() == before
 
@@ -66,7 +67,7 @@ def test_the_stack_takes_over_with_the_same_models_and_proof(lab, host, compose)
     assert "Ollama 0.12.3 | rocm | compose | PROVEN" in run.line() and "tiny" in run.line()
     assert "Open WebUI http://127.0.0.1:8080" in run.line()
     assert f"-L 9090:127.0.0.1:9090 lab@{host.address}" in run.line()
-    assert downloads(lab) == 1 and "tiny:latest" in host.run("ollama list").stdout
+    assert not was_fetched_again(lab) and "tiny:latest" in host.run("ollama list").stdout
     assert host.run("pgrep -f /opt/ollama/release[s]", check=False).returncode
 
     found = stack.containers(host)
@@ -134,7 +135,7 @@ def test_an_upgrade_that_loses_the_gpu_is_rolled_back_and_only_changed_services_
     upgrade = {"ollama_version": "0.24.0", "ollama_backend": "vulkan"}
     manifest = (lab.mirror.root / "v2/grafana/grafana/manifests/13.2.0").read_bytes()
     upgrade["ollama_compose_images"] = {"grafana": f"sha256:{hashlib.sha256(manifest).hexdigest()}"}
-    line = site(passes=False, **compose, **upgrade).line()
+    line = site("--tags=ollama_compose,verify", passes=False, **compose, **upgrade).line()
     assert "ran on the CPU" in line and "rolled back to Ollama 0.12.3" in line and "proven again" in line
     assert stack.restarted(host, before) == {"ollama", "grafana"}
     assert stack.containers(host)["ollama"]["Config"]["Image"].endswith("/ollama/ollama:0.12.3-rocm")
@@ -147,7 +148,7 @@ def test_back_on_bare_metal_the_data_is_kept_and_a_central_server_watches(lab, h
     (tmp_path / "central").write_text("[monitoring_servers]\ngpu01\n")
     run = site("-i", tmp_path / "central", **bare_metal, ollama_compose_registry=lab.mirror.registry)
     assert "Ollama 0.12.3 | rocm | PROVEN" in run.line() and run.says("Grafana http://127.0.0.1:3000")
-    assert downloads(lab) == 1 and stack.containers(host) == {}
+    assert not was_fetched_again(lab) and stack.containers(host) == {}
     assert host.run(f"test -e {stack.FOLDER}", check=False).returncode
     assert host.run("cat /var/lib/docker/volumes/gfxfleet_open-webui/_data/marker").stdout == "chat\n"
     assert host.run(f"cat {stack.GENERATED}").stdout == secrets

@@ -193,3 +193,10 @@ def test_a_central_server_needs_no_card_and_takes_over_its_own_stacks_servers():
     assert central["services"]["grafana"]["environment"]["GF_SERVER_HTTP_ADDR"] == "127.0.0.1"
     own = decide(facts(), {"ollama_deployment": "compose"}, place=Place(is_central=True)).plan["compose"]
     assert set(own["services"]) == {"open-webui", "exporter"}
+
+
+def test_only_compose_needs_community_docker():
+    place = Place(has_community_docker=False)
+    assert decide(facts(), {}, place=place).problems == []
+    (only,) = decide(facts(), {"ollama_deployment": "compose"}, place=place).problems
+    assert "ansible-galaxy collection install community.docker" in only.remedy

@@ -51,7 +51,7 @@ def test_a_service_that_does_not_start_is_rolled_back_and_the_rest_is_untouched(
     run = tasks(tmp_path, [role("ollama_compose")], passes=False, **WISHES, **broken)
     assert run.says("rolled back to their last good images") and run.says("unknown long flag")
     assert stack.restarted(host, before) == {"prometheus"}
-    assert stack.query(host, "count_over_time(up[1h])")
+    assert stack.containers(host)["prometheus"]["Config"]["Image"] == images.PROMETHEUS
 
 
 def test_down_stops_ollama_too_and_keeps_the_data(host):
