@@ -11,6 +11,7 @@ license:
 tags:
   - linux
   - amd
+  - docker
   - gpu
   - ollama
   - rocm

@@ -10,7 +10,9 @@
       ansible.builtin.debug:
         msg:
           cards: "{{ gfx_plan.cards }}"
-          release: "{{ gfx_plan.ollama.folder }}, because {{ gfx_plan.ollama.reasons.version }}"
+          release: >-
+            {{ gfx_plan.ollama.container.image | default(gfx_plan.ollama.folder) }},
+            because {{ gfx_plan.ollama.reasons.version }}
           backend: "{{ gfx_plan.ollama.backend }}, because {{ gfx_plan.ollama.reasons.backend }}"
           environment: "{{ gfx_plan.ollama.environment }}"
 

@@ -24,7 +24,7 @@
       ansible.builtin.set_fact:
         __ollama_compose_outcome: " THE ROLLBACK FAILED TOO."
 
-- name: Fail
+- name: Require the Compose services to be healthy
   ansible.builtin.fail:
     msg: |-
       The services of {{ __ollama_compose_plan.folder }} did not start.{{ __ollama_compose_outcome }}
