@@ -11,8 +11,11 @@ from .redact import redact
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
+def environment() -> dict[str, str]:
+    return {**os.environ, "LC_ALL": "C.UTF-8", "LANGUAGE": "", "PATH": _SYSTEM_PATH}
+
+
 def run(*command: str, timeout: float = 60, check: bool = True) -> subprocess.CompletedProcess[str]:
-    environment = {**os.environ, "LC_ALL": "C.UTF-8", "LANGUAGE": "", "PATH": _SYSTEM_PATH}
     shown = redact(" ".join(command))
     try:
         result = subprocess.run(
@@ -21,7 +24,7 @@ def run(*command: str, timeout: float = 60, check: bool = True) -> subprocess.Co
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            env=environment,
+            env=environment(),
             timeout=timeout,
             check=False,
         )

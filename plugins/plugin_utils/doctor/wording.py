@@ -1,0 +1,48 @@
+"""A diagnosis as text for a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import Any
+
+WIDTH = 100
+_VERDICTS = {"fault": "FAULT", "could-not-tell": "COULD NOT TELL", "warning": "WARNING", "ok": "NO FAULT FOUND"}
+_GPU_USE = {True: "the GPU was used", False: "the GPU was not used", None: "no load shows whether the GPU was used"}
+
+
+def cause_of(finding: dict[str, Any]) -> str:
+    return f"{'Likely: ' * finding['likely']}{finding['cause']}"
+
+
+def _paragraph(label: str, text: str) -> list[str]:
+    return _labelled(label, textwrap.wrap(text, WIDTH, break_long_words=False, break_on_hyphens=False))
+
+
+def _labelled(label: str, lines: list[str]) -> list[str]:
+    return [f"    {'' if number else label:<10}{line}" for number, line in enumerate(lines)]
+
+
+def _finding(finding: dict[str, Any]) -> list[str]:
+    consequences = [f"{each['id']}: {each['cause']}" for each in finding["consequences"]]
+    return [
+        f"  {finding['severity'].upper()} {finding['id']}",
+        *_paragraph("Cause", cause_of(finding)),
+        *_labelled("Evidence", finding["evidence"]),
+        *(line for number, text in enumerate(consequences) for line in _paragraph("" if number else "Led to", text)),
+        *_paragraph("Next", finding["remedy"]),
+        *_labelled("Source", [finding["source"]]),
+        *_labelled("Search", finding["search"]),
+    ]
+
+
+def report(diagnosis: dict[str, Any]) -> str:
+    ollama = diagnosis["ollama"]
+    about = [
+        _VERDICTS[diagnosis["verdict"]],
+        ", ".join(diagnosis["gfx"]) or "gfx target not known",
+        ollama["version"] and f"Ollama {ollama['version']}",
+        ollama["backend"],
+        _GPU_USE[diagnosis["gpu_used"]],
+    ]
+    lines = [line for finding in diagnosis["findings"] for line in _finding(finding)]
+    return "\n".join([" | ".join(filter(None, about)), *lines])
