@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-
 from .driver import DKMS_TREES
 from .errors import HostError
 from .facts import read_facts

@@ -35,5 +35,6 @@ class Fault:
     hints: tuple[str, ...] = ()
     explains: str = ""
     severity: str = "error"
+    hint_severity: str = "warning"
     # A symptom has many causes, so it comes with links that search the trackers.
     symptom: bool = False

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from .fault import OLLAMA_ISSUE, OLLAMA_TROUBLESHOOTING, ROCM_ISSUE, Fault
 
-_NO_CARD = "kfd-node-missing render-node boot-race discovery-crashed silent-cpu-fallback cards-unused ollama-down"
+_NO_CARD = "kfd-node-missing render-node boot-race silent-cpu-fallback cards-unused ollama-down"
 _NO_DRIVER = f"driver-not-loaded {_NO_CARD}"
-_STALL = "runner-crashed discovery-crashed discovery-timeout silent-cpu-fallback ollama-down"
+_STALL = "runner-crashed discovery-timeout ollama-down"
 _MODULES = r"(amdgpu|amdkcl|amdttm|amd_sched|amdkfd|amddrm\w*)"
 
 KERNEL_FAULTS = (
@@ -103,6 +103,7 @@ KERNEL_FAULTS = (
         "Then try pci=realloc=off or pci=realloc in gpu_kernel_arguments.",
         ROCM_ISSUE + "2927",
         hints=("trn=2 ACK should not assert",),
+        hint_severity="error",
         explains=f"gpu-init-failed hung-tasks {_NO_DRIVER}",
     ),
     Fault(

@@ -65,6 +65,7 @@ OLLAMA_FAULTS = (
             r"avc: denied .{0,200}(hsa_device_t|/dev/kfd)",
         ),
         hints=(r"hsa_init failed with (0x)?1008", "Could not initialize Tensile host: No devices found"),
+        hint_severity="error",
         explains=f"boot-race {_NO_CODE}",
     ),
     Fault(
@@ -135,6 +136,7 @@ OLLAMA_FAULTS = (
             "hipErrorNoBinaryForGpu",
             "HSA_STATUS_ERROR_INVALID_ISA",
         ),
+        hint_severity="error",
         explains=f"boot-race {_NO_CODE}",
     ),
     Fault(
@@ -175,7 +177,7 @@ OLLAMA_FAULTS = (
         "kernel-regression",
         "request",
         "ROCm's memory query fails, as it has after kernel updates.",
-        "Boot the previous kernel. Try new ones with the playbook kernel_upgrade, which keeps one only if it is proven.",
+        "Boot the previous kernel. Try new ones with the playbook kernel_upgrade, which keeps only a proven one.",
         OLLAMA_ISSUE + "9302",
         explains="runner-crashed",
     ),
@@ -215,6 +217,7 @@ OLLAMA_FAULTS = (
             r"has invalid ggml type \d+",
             "may be incompatible with your version of Ollama",
         ),
+        hint_severity="error",
         explains="runner-crashed",
     ),
     Fault(
@@ -271,14 +274,13 @@ OLLAMA_FAULTS = (
     Fault(
         "discovery-crashed",
         "discovery",
-        "Ollama's test of a GPU crashed. Most often the release has no code for the card, or an override is wrong.",
+        "Ollama's test of a GPU crashed, so it left that GPU out.",
         f"Ignore its hint to unset variables unless an override is set. {_DEBUG}",
         OLLAMA_ISSUE + "15762",
         signs=(
             r"failure during (llama-server )?GPU discovery(?!.*(timeout|deadline|cancel))",
             "filtering device which didn't fully initialize",
         ),
-        explains=_CPU,
         symptom=True,
     ),
     Fault(
@@ -291,7 +293,6 @@ OLLAMA_FAULTS = (
             r"failure during (llama-server )?GPU discovery.*(timeout|deadline)",
             "GPU discovery watchdog timed out",
         ),
-        explains=_CPU,
         symptom=True,
     ),
     Fault(

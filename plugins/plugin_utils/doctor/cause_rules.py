@@ -146,6 +146,10 @@ def _guess(patient: Patient, findings: Findings) -> None:
     if "no_amd_node" in notes and not findings.have_cause_of(_CPU) and "gpu-hidden" not in findings:
         cause = "The driver showed Ollama no card. Most often Ollama started before the driver, and it looks only once."
         findings.add("boot-race", [notes["no_amd_node"]], likely=True, cause=cause)
+    is_open = not findings.have_cause_of("discovery-crashed") and "gfx-unsupported" not in findings
+    if "discovery-crashed" in findings and is_open and not patient.targets and not _override(patient):
+        cause = "The release has no ROCm code for the card, as for an MI50 from 0.12.4 on. The log names no gfx target."
+        findings.add("gfx-unsupported", findings["discovery-crashed"].evidence[:1], likely=True, cause=cause)
     if "discovery-timeout" in findings and patient.release in table.NEEDS_ROCM7_DRIVER:
         findings.add("driver-too-old", findings["discovery-timeout"].evidence[:1], likely=True)
 

@@ -53,7 +53,8 @@ def judge_logs(patient: Patient, findings: Findings) -> None:
             if fault_id == "dkms-build-failed" and modules and not any(name.startswith("amd") for name in modules):
                 continue
             is_certain = hit["certain"] or (fault_id in findings and not findings[fault_id].likely)
-            findings.add(fault_id, hit["lines"], not is_certain, **({} if is_certain else {"severity": "warning"}))
+            severity = FAULTS[fault_id].severity if is_certain else FAULTS[fault_id].hint_severity
+            findings.add(fault_id, hit["lines"], not is_certain, severity=severity)
         _judge_boot(log["boot"], not patient.facts, findings)
         if not patient.facts and "gpu-reset" not in findings:
             for fault_id, line in log["boot"]["bare_traces"].items():

@@ -1,0 +1,69 @@
+"""Writes the fleet's report on the controller."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..plugin_utils.survey.formats import all_well, table
+from ..plugin_utils.survey.rows import run_row, surveyed_row
+from ..plugin_utils.survey.writing import compared, write_report
+
+_TITLES = {"survey": "Survey", "last-run": "Last run"}
+_OPTIONS = {
+    "hosts": {"type": "list", "elements": "str", "required": True},
+    "kind": {"type": "str", "choices": list(_TITLES), "required": True},
+    "dest": {"type": "path", "default": "reports"},
+}
+_VARIABLES = (
+    "ansible_facts",
+    "gfx_plan",
+    "verify_result",
+    "__gfx_doctor",
+    "__gfx_problems",
+    "__gfx_line",
+    "__gfx_failed",
+)
+
+
+def _row(kind: str, host: str, host_variables: Any) -> dict[str, Any]:
+    # Plain data, which is much quicker to walk than Ansible's lazy containers.
+    known = json.loads(json.dumps({name: host_variables[name] for name in _VARIABLES if name in host_variables}))
+    if kind == "last-run":
+        return run_row(host, known)
+    return surveyed_row(host, known.get("__gfx_doctor", {}), known.get("gfx_plan"), known.get("__gfx_problems", []))
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        variables = task_vars or {}
+        super().run(tmp, variables)
+        _, options = self.validate_argument_spec(_OPTIONS)
+        kind, folder, files = options["kind"], Path(options["dest"]).resolve(), []
+        if not options["hosts"]:
+            raise AnsibleActionFail("hosts is empty. Name the hosts to report on.")
+        rows = compared(
+            (_row(kind, host, variables["hostvars"][host]) for host in options["hosts"]), variables["groups"]
+        )
+        try:
+            files = [] if self._task.check_mode else write_report(rows, folder, kind, _TITLES[kind])
+        except OSError as error:
+            message = f"The report could not be written to {folder}: {error.strerror}. Set gfx_report_dir."
+            # A rollout that went well does not fail for its report.
+            if kind == "survey":
+                raise AnsibleActionFail(message) from None
+            Display().warning(message)
+        return {
+            "changed": False,
+            "all_well": all_well(rows),
+            "status": {row["host"]: row["status"] for row in rows},
+            "table": table(rows),
+            "files": [str(path) for path in files],
+        }

@@ -1,0 +1,114 @@
+"""One row for each host, from what the survey or another playbook found out about it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils.proof import PASSED
+from ...module_utils.scrub import without_secrets
+from ..cards import describe, group_cards
+from ..doctor.wording import cause_of
+from ..driver_plan import current_driver
+from .changes import planned_changes
+
+# The gravest first.
+STATUSES = ("fault", "unreachable", "could-not-tell", "warning", "ok")
+WELL = ("warning", "ok")
+# The gate's refusals that are about the hardware, and not about the inventory.
+_HARDWARE_PROBLEMS = ("card-missing", "card-count", "gfx-mismatch")
+_CARD_KEYS = ("pci", "model", "gfx", "driver", "integrated", "vbios", "bar_bytes", "pcie", "temperatures")
+
+
+def _cards(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Partitions count as their one card."""
+    first = {gpu["pci"]: gpu for gpu in reversed(facts["gpus"])}
+    return [
+        {
+            **{key: first.get(card.pci, {}).get(key) for key in _CARD_KEYS},
+            "pci": card.pci,
+            "vram_bytes": card.vram_bytes,
+        }
+        for card in group_cards(facts["gpus"])
+    ]
+
+
+def _proof(record: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not record or not record.get("time"):
+        return None
+    model = record.get("model") or {}
+    speed = {"model": model.get("name"), "tokens_per_second": model.get("tokens_per_second")}
+    return {"verdict": record["verdict"], "time": record["time"], **speed, "slower": bool(model.get("slower"))}
+
+
+def _row(host: str, facts: Any, plan: Any, doctor: Mapping[str, Any]) -> dict[str, Any]:
+    configured = (facts and facts["ollama"]["configured"]) or {}
+    ollama = doctor.get("ollama") or {}
+    causes = list(plan["reboot"]["causes"]) if plan else []
+    if facts and not plan and facts["kernel"]["next"] != facts["kernel"]["running"]:
+        causes.append(f"the next kernel is {facts['kernel']['next']}")
+    return {
+        "host": host,
+        "group": None,
+        "status": "could-not-tell",
+        "summary": "",
+        "gpu_used": doctor.get("gpu_used"),
+        "hardware": facts and (describe(group_cards(facts["gpus"])) or "no AMD card"),
+        "cards": _cards(facts) if facts else [],
+        "links": list(facts["links"]) if facts else [],
+        "kernel": facts and facts["kernel"]["running"],
+        "driver": facts and (current_driver(facts).label if facts["driver"]["loaded"] else "not loaded"),
+        "ollama_version": ollama.get("version") or configured.get("version"),
+        "backend": ollama.get("backend") or configured.get("backend"),
+        "models": ollama.get("models"),
+        "proof": _proof(facts and facts["ollama"]["proof"]),
+        "reboot_pending": causes,
+        "changes": None,
+        "refusals": [],
+        "findings": list(doctor.get("findings", ())),
+        "differs": {},
+    }
+
+
+def _settle(row: dict[str, Any], status: str, summary: str) -> dict[str, Any]:
+    if status == "ok" and (row["reboot_pending"] or row["refusals"] or (row["proof"] or {}).get("slower")):
+        status = "warning"
+        reasons = [f"site.yml would refuse: {message}" for message in row["refusals"]]
+        reasons += [f"Reboot pending: {cause}." for cause in row["reboot_pending"]]
+        summary = next(iter(reasons), "Slower than its last good proof.")
+    return dict(without_secrets({**row, "status": status, "summary": " ".join(summary.split())}))
+
+
+def surveyed_row(host: str, doctor: Mapping[str, Any], plan: Any, problems: list[Any]) -> dict[str, Any]:
+    """`doctor` is gpu_doctor's result, good or bad. A host has a `plan`, or the gate's `problems`."""
+    if "findings" not in doctor:
+        status = "could-not-tell" if doctor and not doctor.get("unreachable") else "unreachable"
+        return _settle(_row(host, None, None, {}), status, str(doctor.get("msg", "No answer."))[:300])
+    row = _row(host, doctor["facts"], plan, doctor)
+    row["changes"] = planned_changes(doctor["facts"], plan, row["models"]) if plan else None
+    row["refusals"] = [problem["message"] for problem in problems]
+    hardware = [problem["message"] for problem in problems if problem["id"] in _HARDWARE_PROBLEMS]
+    if hardware and doctor["verdict"] != "fault":
+        return _settle(row, "fault", hardware[0])
+    telling = [each for each in row["findings"] if each["severity"] != "info"]
+    telling.sort(key=lambda each: each["id"] != doctor["verdict"])
+    return _settle(row, doctor["verdict"], cause_of(telling[0]) if telling else "")
+
+
+def run_row(host: str, variables: Mapping[str, Any]) -> dict[str, Any]:
+    """From a run of site.yml or its like, which examines only the hosts that fail."""
+    facts, line = (variables.get("ansible_facts") or {}).get("amd_gpu"), variables.get("__gfx_line")
+    plan, proof = variables.get("gfx_plan"), variables.get("verify_result") or {}
+    doctor = variables.get("__gfx_doctor") or {}
+    row = _row(host, doctor.get("facts") or facts, plan, doctor)
+    if line is None:
+        return _settle(row, "unreachable", "No answer.")
+    outcome = line.removeprefix(f"{plan['summary']} | ") if plan else line
+    if _proof(proof):
+        row |= {"proof": _proof(proof), "ollama_version": proof["version"], "backend": proof["backend"]}
+    if variables.get("__gfx_failed"):
+        return _settle(row, "fault", outcome)
+    if proof.get("verdict") not in PASSED.values():
+        return _settle({**row, "changes": planned_changes(facts, plan, None)}, "could-not-tell", outcome)
+    models = [entry["name"] for entry in plan["models"]["entries"] if entry.get("state") != "absent"]
+    return _settle({**row, "gpu_used": proof["verdict"] == "gpu", "changes": [], "models": models or None}, "ok", "")
