@@ -6,6 +6,57 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  ollama_models:
+    description: 'The host''s models: names, or maps with C(name) and more.'
+    type: raw
+    default: []
+  ollama_models_update:
+    description: Whether to ask each model's source for a newer one.
+    type: raw
+    default: false
+  ollama_models_prune:
+    description: Whether to delete every model that C(ollama_models) does not name.
+    type: raw
+    default: false
+  ollama_models_mount:
+    description: A mount point that must hold the store. One in C(/etc/fstab) is required without this.
+    type: raw
+  ollama_models_stall_seconds:
+    description: How long a transfer may stand still before a retry.
+    type: raw
+    default: 120
+  ollama_models_timeout:
+    description: Seconds that all transfers and conversions may take.
+    type: raw
+    default: 43200
+  ollama_huggingface_url:
+    description: The hub that C(huggingface) entries come from.
+    type: raw
+    default: https://huggingface.co
+  ollama_huggingface_token:
+    description: A token for that hub's gated and private repositories.
+    type: raw
+  verify_model:
+    description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
+      else the largest.
+    type: raw
+    default: auto
+  ollama_build:
+    description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_build_sha256:
+    description: That build's checksum.
+    type: raw
+  ollama_build_targets:
+    description: The gfx targets of that build's ROCm code.
+    type: raw
+    default: []
+  ollama_rocblas_overlay:
+    description: 'rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.'
+    type: raw
+  ollama_rocblas_overlay_sha256:
+    description: That overlay's checksum.
+    type: raw
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.
@@ -118,6 +169,10 @@ options:
     description: C(auto), C(rocm), C(vulkan) or C(cpu). Only C(cpu) lets a host pass without a GPU.
     type: raw
     default: auto
+  ollama_rollback_version:
+    description: The kept release that C(rollback) goes to. C(auto) is one step back.
+    type: raw
+    default: auto
   ollama_download_url:
     description: Releases are fetched from C(URL/vVERSION/FILE). It may hold C(user:password@).
     type: raw
@@ -136,14 +191,15 @@ options:
     type: raw
     default: 11434
   ollama_models_dir:
-    description: The model store. Changing it moves and deletes nothing.
+    description: The model store. Changing it moves and deletes nothing. On an adopted host, the default
+      means its own.
     type: raw
     default: /var/lib/ollama/models
   ollama_context_length:
-    description: Tokens of context. Always set, since Ollama's own choice can push a large model out of
-      VRAM.
+    description: Tokens of context, always set on the server. C(auto) is 8192, or 4096 or 2048 where the
+      models need it.
     type: raw
-    default: 8192
+    default: auto
   ollama_environment:
     description: Any other variables for the server, such as C(HTTPS_PROXY).
     type: raw

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .cards import Card
+from .model_needs import Floor
 from .overrides import target_of
 from .report import Report, counted
 from .table import ollama as table
@@ -56,9 +57,16 @@ class Hardware:
     cards: list[Card]
     driver: Driver
     user_overrides: dict[str, str]
+    # The release that the inventory's models need.
+    floor: Floor | None = None
+    # The targets of the user's own build, if there is one.
+    built_for: tuple[str, ...] | None = None
+    has_overlay: bool = False
 
     def overrides(self) -> dict[str, str]:
-        needed = {card.pci: override for card in self.cards if (override := table.chip(card.gfx).override)}
+        native = self.built_for if self.built_for is not None else table.OVERLAY_COMPLETES if self.has_overlay else ()
+        foreign = [card for card in self.cards if card.gfx not in native]
+        needed = {card.pci: override for card in foreign if (override := table.chip(card.gfx).override)}
         return needed | self.user_overrides
 
     def targets(self) -> dict[str, str | None]:
@@ -67,6 +75,8 @@ class Hardware:
         return {card.pci: target_of(overrides[card.pci]) if card.pci in overrides else card.gfx for card in self.cards}
 
     def obstacle(self, release: Version, backend: str) -> Obstacle | None:
+        if self.floor and release < self.floor.release:
+            return Obstacle("model-needs-release", str(self.floor))
         if backend == "rocm":
             return self._rocm_obstacle(release)
         if backend == "vulkan" and release not in table.VULKAN:
@@ -75,10 +85,23 @@ class Hardware:
             return Obstacle("no-vulkan", f"may find no Vulkan driver for {_targets(cards)}", certain=False)
         return None
 
+    def _lacking_code(self, release: Version) -> Obstacle | None:
+        official, targets = table.rocm_build(release), self.targets()
+        compiled = official.targets + official.without_kernels * self.has_overlay
+        compiled = compiled if self.built_for is None else self.built_for
+        if not (lacking := [card for card in self.cards if targets[card.pci] not in compiled]):
+            return None
+        text = f"has no ROCm code for {_targets(lacking)}"
+        if self.built_for is not None:
+            text += f" in your build, whose targets are {', '.join(self.built_for) or 'not given'}"
+        if self.has_overlay:
+            return Obstacle("overlay-cannot-help", f"{text}, and a rocBLAS overlay cannot add to Ollama's own code")
+        return Obstacle("gfx-unsupported", text)
+
     def _rocm_obstacle(self, release: Version) -> Obstacle | None:
         targets = self.targets()
-        if lacking := [card for card in self.cards if targets[card.pci] not in table.rocm_build(release).targets]:
-            return Obstacle("gfx-unsupported", f"has no ROCm code for {_targets(lacking)}")
+        if lacking := self._lacking_code(release):
+            return lacking
         if release in table.SYSFS_DISCOVERY:
             if self.overrides() and len(set(targets.values())) > 1:
                 text = f"takes only one override for the whole host, which cannot suit {_targets(self.cards)}"
@@ -87,6 +110,8 @@ class Hardware:
                 return Obstacle("gfx-unsupported", f"skips {_targets(small)} for having under 1 GiB of VRAM")
         if release in table.NEEDS_ROCM7_DRIVER and not self.driver.serves_rocm7:
             text = f"needs a ROCm 7 kernel driver for ROCm, and this host's is {self.driver.label}"
+            if self.built_for is not None:
+                return Obstacle("driver-too-old", f"{text}, unless your build is on ROCm 6", certain=False)
             return Obstacle("driver-too-old", text, certain=self.driver.is_dkms and self.driver.base is not None)
         return None
 
@@ -95,18 +120,24 @@ class Hardware:
 
     def backends(self) -> list[str]:
         """In the order that `auto` tries them."""
+        if self.built_for or self.has_overlay:
+            return ["rocm"]
         vulkan_first = all(table.chip(card.gfx).prefers_vulkan for card in self.cards) and not self.user_overrides
         return ["vulkan", "rocm"] if vulkan_first else ["rocm", "vulkan"]
 
 
 def _working_choices(hardware: Hardware, release: Version | None, wishes: Wishes) -> str:
+    if hardware.built_for is not None and release and hardware.obstacle(release, "rocm"):
+        return "Correct ollama_build_targets and ollama_version, use another build, or remove ollama_build."
     choices = []
-    for backend in ("rocm", "vulkan"):
+    for backend in ("rocm",) if hardware.has_overlay else ("rocm", "vulkan"):
         named = wishes.ollama_backend not in ("auto", backend) or backend == "vulkan"
         if release and not hardware.obstacle(release, backend):
             choices.append(f"ollama_backend: {backend}")
         elif newest := hardware.newest(backend):
             choices.append(f"ollama_version: {dotted(newest)}" + f" with ollama_backend: {backend}" * named)
+    if hardware.has_overlay:
+        choices.append("a build for these cards in ollama_build, or remove ollama_rocblas_overlay")
     if not choices:
         return "Leave some of the cards out with gpu_exclude, install a newer driver, or use ollama_backend: cpu."
     return f"Use {', or '.join(choices)}."
@@ -143,6 +174,8 @@ def _pick(hardware: Hardware, asked: Version | None, running: Version | None, ba
     else:
         release = hardware.newest(backend) or table.NEWEST
         reason = f"it is the newest in the table that serves {where}"
+        if hardware.floor and hardware.floor.release > (running or table.OLDEST):
+            reason += f", and {hardware.floor.model} needs {dotted(hardware.floor.release)} or later"
         later = [known for known in table.RELEASES if known > release]
         if later and (obstacle := hardware.obstacle(later[0], backend)):
             reason += f"; {dotted(later[0])} {obstacle.text}"
@@ -151,12 +184,27 @@ def _pick(hardware: Hardware, asked: Version | None, running: Version | None, ba
     return Serving(release, backend, reason, hardware.overrides() if backend == "rocm" else {})
 
 
+def _loads_models(hardware: Hardware, release: Version, wishes: Wishes, report: Report) -> bool:
+    if hardware.floor is None or release >= hardware.floor.release:
+        return True
+    lowest = max(hardware.floor.release, table.OLDEST)
+    message = f"Ollama {dotted(release)} {hardware.floor}."
+    if lowest > hardware.floor.release:
+        message += f" The lowest release that can load it and be deployed is {dotted(lowest)}."
+    by_name = lowest > table.NEWEST or wishes.ollama_backend == "cpu"
+    remedy = f"Use ollama_version: {dotted(lowest)}." if by_name else _working_choices(hardware, None, wishes)
+    report.refuse("model-needs-release", message, remedy)
+    return False
+
+
 def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any], report: Report) -> Serving | None:
     """`configured` is what the host is set up to run, if anything. None comes with a problem in the report."""
-    asked = _asked_release(wishes, report)
-    if asked is None and wishes.ollama_version != "auto":
-        return None
     running = version(configured["version"]) if configured else None
+    highest = version(wishes.ollama_version) or max(table.NEWEST, running or ())
+    loads_models = _loads_models(hardware, highest, wishes, report)
+    asked = _asked_release(wishes, report)
+    if not loads_models or (asked is None and wishes.ollama_version != "auto"):
+        return None
     kept = configured.get("backend") if wishes.ollama_backend == "auto" else None
     if kept == "cpu":
         message = "This host is set up to serve from the CPU, which passes only while the inventory asks for it."
@@ -165,7 +213,7 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
     backends = [kept] if kept else hardware.backends() if wishes.ollama_backend == "auto" else [wishes.ollama_backend]
     options = list(filter(None, (_pick(hardware, asked, running, backend) for backend in backends)))
     # Under `auto`, a back end in doubt is the last resort, and Vulkan on a card with no graphics engine none at all.
-    options.sort(key=lambda option: hardware.obstacle(option.release, option.backend) is not None)
+    options.sort(key=lambda each: (hardware.obstacle(each.release, each.backend) is not None, each.release != running))
     if len(backends) > 1:
         options = [each for each in options if each.backend == "rocm" or not hardware.obstacle(each.release, "vulkan")]
     if options:
@@ -176,6 +224,8 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
     release = asked or table.NEWEST
     obstacles = [obstacle for backend in backends if (obstacle := hardware.obstacle(release, backend))]
     message = f"Ollama {dotted(release)} {' and '.join(each.text for each in obstacles)}; it would run on the CPU."
+    if not asked and hardware.floor and (before := replace(hardware, floor=None).newest(backends[0])):
+        message = f"Ollama {dotted(before)} {hardware.floor}. {message}"
     if kept:
         message += f" This host serves on {_NAMES[kept]}, and `auto` never changes that."
     report.refuse(obstacles[0].id, message, _working_choices(hardware, asked, wishes))
@@ -185,9 +235,10 @@ def choose_serving(hardware: Hardware, wishes: Wishes, configured: dict[str, Any
 def backend_reason(hardware: Hardware, serving: Serving, wishes: Wishes, configured: dict[str, Any]) -> str:
     if wishes.ollama_backend != "auto":
         return "ollama_backend names it"
-    if configured:
+    if configured.get("backend"):
         return "the host already serves on it"
     if serving.backend == "rocm":
-        return "this release has ROCm code for every card" + " with an override" * bool(serving.overrides)
+        subject = "this release" if hardware.built_for is None else "your build"
+        return f"{subject} has ROCm code for every card" + " with an override" * bool(serving.overrides)
     obstacle = hardware.obstacle(serving.release, "rocm")
     return f"Ollama {dotted(serving.release)} {obstacle.text}" if obstacle else "ROCm is unreliable on these chips"
