@@ -120,7 +120,7 @@ def page(rows: list[dict[str, Any]], title: str, time: str) -> str:
             f"<main><table><thead><tr>{headings}</tr></thead><tbody>",
             *(_line(*pair) for pair in gravest_first),
             "</tbody></table></main>",
-            "<footer>Each box is a card, with its hottest sensor in &deg;C. The line below is PCIe, dashed where a link "
+            "<footer>Each box is a card, with its hottest sensor. The line below is PCIe, dashed where a link "
             "is narrower than it can be; arcs are XGMI links. Point at a card or a marked value for more, and open a "
             "finding for its evidence.</footer></html>\n",
         ]

@@ -1,0 +1,66 @@
+"""A simulated fleet of 40 hosts, some broken. `python -m tests.fleet FOLDER` writes its report."""
+
+import sys
+from pathlib import Path
+
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.gate import decide
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.rows import surveyed_row
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.writing import compared, write_report
+from tests.doctor import BOOT, CRASH, GOOD_LOAD, ON_CPU, failed_probe, found, live, server
+from tests.hosts import facts, plan
+
+MODEL = "llama3.1:8b"
+
+
+def deployed(cards="mi50x4", speed=40.0, **host):
+    """The facts of a host on which site.yml has passed."""
+    known = facts(cards, **host)
+    ollama = plan(known, ollama_version="0.12.3")["ollama"]
+    known["ollama"] |= {
+        "unit": "/etc/systemd/system/ollama.service",
+        "unit_is_ours": True,
+        "configured": {key: ollama[key] for key in ("version", "backend", "cards")},
+        "settings": ollama["environment"],
+        "proof": {"invocation": "a1", "verdict": "gpu", "time": "2026-01-05T09:00:00Z"},
+    }
+    known["ollama"]["proof"]["model"] = {"name": MODEL, "tokens_per_second": speed}
+    for node in known["device_nodes"].values():
+        node |= {"gid": known["groups"]["render"]["gid"], "mode": "0660"}
+    return known
+
+
+def row(name, known, log=None, kernel=(), running=None, **wishes):
+    log = log or [*(found(gpu["gfx"], number) for number, gpu in enumerate(known["gpus"])), *GOOD_LOAD]
+    doctor = {**live(known, log, [BOOT, *kernel], running or server(models=[MODEL])), "facts": known}
+    decision = decide(known, wishes)
+    return surveyed_row(name, doctor, decision.plan, [vars(problem) for problem in decision.problems])
+
+
+def fleet():
+    hosts = {f"gpu{number:02}": deployed(speed=40 + number % 5 / 2) for number in range(1, 35)}
+    hosts |= {f"big{number}": deployed("mi300xx4", 150 + number) for number in range(1, 7)}
+    for number, known in enumerate(hosts.values()):
+        for place, gpu in enumerate(known["gpus"]):
+            gpu["temperatures"]["junction"]["celsius"] = 48 + (number * 7 + place * 5) % 23
+    hosts["gpu04"] = facts("mi50x4")
+    hosts["gpu09"]["gpus"][2]["temperatures"]["junction"]["celsius"] = 102
+    hosts["gpu12"] = deployed("mi50x3,mi50:unbound")
+    hosts["gpu15"] = deployed("mi50-smallbarx4")
+    hosts["gpu21"]["gpus"][1]["pcie"]["width"] = 4
+    hosts["gpu21"]["ollama"]["proof"]["model"]["tokens_per_second"] = 24.0
+    hosts["gpu23"]["kernel"]["next"] = "6.8.0-47-generic"
+    hosts["gpu30"] = deployed("mi50x3")
+    stories = {
+        "gpu04": {"log": [CRASH, ON_CPU], "running": server("0.17.7", models=[MODEL])},
+        "gpu12": {"log": [*map(found, ["gfx906"] * 3, range(3))]},
+        "gpu27": {"kernel": ["INFO: task ollama:812 blocked for more than 122 seconds."]},
+    }
+    stories["gpu12"]["kernel"] = failed_probe(-12, hosts["gpu12"]["gpus"][3]["pci"])
+    rows = {name: row(name, known, gpu_expected_count=4, **stories.get(name, {})) for name, known in hosts.items()}
+    rows["gpu18"] = surveyed_row("gpu18", {"unreachable": True, "msg": "ssh: Connection timed out"}, None, [])
+    groups = {"mi50": [name for name in rows if "gpu" in name], "mi300x": [name for name in rows if "big" in name]}
+    return compared(rows.values(), {"all": list(rows), **groups})
+
+
+if __name__ == "__main__":
+    print(*write_report(fleet(), Path(sys.argv[1]), "survey", "Survey of simulated hosts"), sep="\n")
