@@ -107,7 +107,8 @@ class Scan:
             if "[GIN]" in raw[:120] or raw.isspace():
                 continue
             if possible := candidates(raw):
-                line = plain(raw)
+                # With OLLAMA_DEBUG, a user's prompt is logged, and it may well quote an error.
+                line = plain(raw).partition(' prompt="')[0]
                 for pattern, reader in possible:
                     if match := pattern.search(line):
                         reader(self, match)
@@ -275,7 +276,7 @@ _KERNEL_READERS: tuple[tuple[str, _Reader], ...] = (
 @cache
 def _patterns() -> Patterns[_Reader]:
     """In the order in which they read a line: what ends a boot or a start comes first, and mere suspicion last."""
-    readers = [
+    readers: list[tuple[str, _Reader]] = [
         *_KERNEL_READERS,
         *((text, partial(Scan.begin_start, opening=number)) for number, text in enumerate(OPENINGS)),
         *((text, partial(Scan.about_start, reader=reader)) for text, reader in READERS),

@@ -10,7 +10,8 @@ from typing import Any
 
 from .redact import MASK, redact
 
-_VALUE = r'(\\?"(?:[^"\\]|\\[^"])*\\?"?|[^\s"\]&]+)'
+# Quoted, quoted inside another string, or bare.
+_VALUE = r'("(?:[^"\\]|\\.)*"?|\\"[^"]*"?|[^\s"\]&]+)'
 _SECRETS = (
     # A proxy's login can hold anything, even spaces, and need not follow a scheme.
     re.compile(r"(\b(?:https?|all|ftp)_proxy[:=]\"?)(?:\S+(?: (?!\w+[:=])\S+){0,4}@)?[^\s\"]*[^\s\"\]]", re.I),

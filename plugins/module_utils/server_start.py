@@ -116,7 +116,7 @@ class Start:
 _SIZE = rf"(?P<size>{_NUMBER} ?(?:B|KiB|MiB|MB|GiB))"
 READERS: tuple[tuple[str, Callable[[Start, re.Match[str]], None]], ...] = (
     ("HSA_OVERRIDE_GFX_VERSION[:=]", Start.read_settings),
-    ("user overr(ode|ide)", Start.read_settings),
+    ("(server config|user overr(ode|ide))", Start.read_settings),
     ("inference compute", Start.read_device),
     (rf"\b(gpu_type|compute|gfx_target|gfx)=\W?{_GFX}", Start.read_target),
     (rf"(GPU arch ?:|too old|GcnArchName:|amdgpu \[\d+\]|\(RADV) {_GFX}", Start.read_target),

@@ -122,6 +122,7 @@ HARMLESS = [
     ['msg="3fa1 part 2 attempt 0 failed: max retries exceeded: dial tcp: i/o timeout, retrying in 1s"'],
     [configured(HSA_OVERRIDE_GFX_VERSION="10.3.0"), found("gfx1032"), *GOOD_LOAD],
     ['Environment="HSA_OVERRIDE_GFX_VERSION=10.3.0"'],
+    ['level=DEBUG msg="chat request" prompt="what does CUDA error: out of memory mean?"'],
     SERVING,
 ]
 

@@ -67,8 +67,8 @@ def test_with_no_majority_nobody_differs():
         ({}, []),
         ({"ollama_version": "0.17.7", "ollama_backend": "vulkan"}, ["switch to Ollama 0.17.7 on vulkan"]),
         ({"ollama_context_length": 4096}, ["set OLLAMA_CONTEXT_LENGTH"]),
-        ({"ollama_models": ["phi4", MODEL.upper()]}, ["add phi4"]),
-        ({"ollama_models": ["phi4"], "ollama_models_prune": True}, ["add phi4", f"delete {MODEL}"]),
+        ({"ollama_models": ["phi4", MODEL.upper()]}, ["add phi4:latest"]),
+        ({"ollama_models": ["phi4"], "ollama_models_prune": True}, ["add phi4:latest", f"delete {MODEL}"]),
         ({"amdgpu_version": "6.4.4", "gpu_power_cap_watts": 150}, ["install driver 6.4.4", "cap the cards at 150 W"]),
     ],
 )

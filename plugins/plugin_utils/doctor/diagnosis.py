@@ -51,8 +51,8 @@ def _judge_gaps(patient: Patient, gpu_used: bool | None, findings: Findings) -> 
     ]:
         remedy = "A card that does not answer is most likely hung. Reboot."
         findings.add_aside(_UNKNOWN, hangs, cause="Could not read a card's state.", remedy=remedy)
-    for name, log in patient.logs.items() if not patient.facts else ():
-        if not log["lines"]:
+    for name, saved in patient.logs.items() if not patient.facts else ():
+        if not saved["lines"]:
             findings.add_aside(
                 _UNKNOWN, [f"The {name} log is empty."], cause="Could not tell anything from an empty log."
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -23,8 +23,8 @@ class Finding:
     evidence: list[str]
     remedy: str
     source: str
-    search: list[str] = field(default_factory=list)
-    consequences: list[Finding] = field(default_factory=list)
+    search: list[str]
+    consequences: list[Finding]
 
     def explains(self, other: Finding) -> bool:
         return other.id in FAULTS[self.id].explains.split()
@@ -60,7 +60,7 @@ class Findings:
             "source": fault.source,
         }
         lines = list(dict.fromkeys(map(_shortened, filter(None, evidence))))[:EVIDENCE_LINES]
-        return Finding(id=fault_id, likely=likely, evidence=lines, **(usual | words))
+        return Finding(id=fault_id, likely=likely, evidence=lines, search=[], consequences=[], **(usual | words))
 
     def add(self, fault_id: str, evidence: Iterable[str], likely: bool = False, **words: str) -> None:
         """`words` replace the fault's usual severity, cause or remedy. Evidence adds up, and certainty stays."""

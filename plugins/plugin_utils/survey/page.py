@@ -26,10 +26,10 @@ _COLUMNS = {
     "Hardware": ("cards", "vbios"),
     "Bus": ("pcie", "bar", "links"),
     "Kernel, driver": ("kernel", "driver"),
-    "Ollama, models": ("ollama", "backend", "models"),
+    "Ollama": ("ollama", "backend", "models"),
     "Last proof": ("tokens_per_second", "proof"),
 }
-_PHRASES = {"bar": "BAR {}", "tokens_per_second": "{} tokens/s", "backend": "on {}", "links": "links: {}"}
+_PHRASES = {"bar": "BAR {}", "tokens_per_second": "{} tokens/s", "backend": "on {}", "links": "\u00b7 links {}"}
 _OWN_LINE = ("vbios", "bar", "driver", "models", "proof")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -40,10 +40,8 @@ def _look(row: dict[str, Any]) -> str:
 
 def _tile(number: int, row: dict[str, Any]) -> str:
     words = cells(row)
-    note = words["findings"].partition(",")[0] if row["status"] in ("fault", "warning") else ""
-    note = note or (
-        f"{words['tokens_per_second']} tokens/s" if _look(row) == "proven" and words["tokens_per_second"] else ""
-    )
+    speed = f"{words['tokens_per_second']} tokens/s" if _look(row) == "proven" and words["tokens_per_second"] else ""
+    note = row["reason"] or speed
     mark = f'<mark title="{escape(words["differs"])}">&ne;</mark>' if row["differs"] else ""
     return (
         f'<a class="tile {_look(row)}" href="#host{number}" title="{escape(row["host"])} {escape(row["summary"])}">'

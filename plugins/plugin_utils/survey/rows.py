@@ -51,6 +51,7 @@ def _row(host: str, facts: Any, plan: Any, doctor: Mapping[str, Any]) -> dict[st
         "host": host,
         "group": None,
         "status": "could-not-tell",
+        "reason": None,
         "summary": "",
         "gpu_used": doctor.get("gpu_used"),
         "hardware": facts and (describe(group_cards(facts["gpus"])) or "no AMD card"),
@@ -70,13 +71,23 @@ def _row(host: str, facts: Any, plan: Any, doctor: Mapping[str, Any]) -> dict[st
     }
 
 
-def _settle(row: dict[str, Any], status: str, summary: str) -> dict[str, Any]:
-    if status == "ok" and (row["reboot_pending"] or row["refusals"] or (row["proof"] or {}).get("slower")):
-        status = "warning"
-        reasons = [f"site.yml would refuse: {message}" for message in row["refusals"]]
-        reasons += [f"Reboot pending: {cause}." for cause in row["reboot_pending"]]
-        summary = next(iter(reasons), "Slower than its last good proof.")
-    return dict(without_secrets({**row, "status": status, "summary": " ".join(summary.split())}))
+def _concerns(row: dict[str, Any]) -> list[tuple[str, str]]:
+    """What keeps a host with no finding from being simply ok."""
+    return [
+        *(("refused", f"site.yml would refuse: {message}") for message in row["refusals"]),
+        *(("reboot-pending", f"Reboot pending: {cause}.") for cause in row["reboot_pending"]),
+        *[("slower", "Slower than its last good proof.")] * bool(row["proof"] and row["proof"]["slower"]),
+    ]
+
+
+def _settle(row: dict[str, Any], status: str, summary: str, reason: str | None = None) -> dict[str, Any]:
+    if status == "ok" and (concerns := _concerns(row)):
+        status, (reason, summary) = "warning", concerns[0]
+    return dict(without_secrets({**row, "status": status, "reason": reason, "summary": " ".join(summary.split())}))
+
+
+def _reason(finding: Mapping[str, Any]) -> str:
+    return str(finding["id"]) + "?" * bool(finding["likely"])
 
 
 def surveyed_row(host: str, doctor: Mapping[str, Any], plan: Any, problems: list[Any]) -> dict[str, Any]:
@@ -87,18 +98,20 @@ def surveyed_row(host: str, doctor: Mapping[str, Any], plan: Any, problems: list
     row = _row(host, doctor["facts"], plan, doctor)
     row["changes"] = planned_changes(doctor["facts"], plan, row["models"]) if plan else None
     row["refusals"] = [problem["message"] for problem in problems]
-    hardware = [problem["message"] for problem in problems if problem["id"] in _HARDWARE_PROBLEMS]
+    hardware = [problem for problem in problems if problem["id"] in _HARDWARE_PROBLEMS]
     if hardware and doctor["verdict"] != "fault":
-        return _settle(row, "fault", hardware[0])
+        return _settle(row, "fault", hardware[0]["message"], hardware[0]["id"])
     telling = [each for each in row["findings"] if each["severity"] != "info"]
     telling.sort(key=lambda each: each["id"] != doctor["verdict"])
-    return _settle(row, doctor["verdict"], cause_of(telling[0]) if telling else "")
+    if not telling:
+        return _settle(row, "ok", "")
+    return _settle(row, doctor["verdict"], cause_of(telling[0]), _reason(telling[0]))
 
 
 def run_row(host: str, variables: Mapping[str, Any]) -> dict[str, Any]:
     """From a run of site.yml or its like, which examines only the hosts that fail."""
-    facts, line = (variables.get("ansible_facts") or {}).get("amd_gpu"), variables.get("__gfx_line")
-    plan, proof = variables.get("gfx_plan"), variables.get("verify_result") or {}
+    facts, line = variables.get("ansible_facts", {}).get("amd_gpu"), variables.get("__gfx_line")
+    plan, proof = variables.get("gfx_plan", {}), variables.get("verify_result", {})
     doctor = variables.get("__gfx_doctor") or {}
     row = _row(host, doctor.get("facts") or facts, plan, doctor)
     if line is None:
@@ -107,7 +120,7 @@ def run_row(host: str, variables: Mapping[str, Any]) -> dict[str, Any]:
     if _proof(proof):
         row |= {"proof": _proof(proof), "ollama_version": proof["version"], "backend": proof["backend"]}
     if variables.get("__gfx_failed"):
-        return _settle(row, "fault", outcome)
+        return _settle(row, "fault", outcome, next(map(_reason, row["findings"]), None))
     if proof.get("verdict") not in PASSED.values():
         return _settle({**row, "changes": planned_changes(facts, plan, None)}, "could-not-tell", outcome)
     models = [entry["name"] for entry in plan["models"]["entries"] if entry.get("state") != "absent"]
