@@ -12,6 +12,7 @@ Meaning = TypeVar("Meaning")
 
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode()))
+_HEX = b"abcdef"
 
 
 def _letters(text: str) -> bytes:
@@ -40,18 +41,21 @@ def keywords(pattern: str) -> list[bytes]:
 class Patterns(Generic[Meaning]):
     """Patterns ignore letter case.
 
-    A log repeats a few sentences with other numbers in them, so which patterns can match is worked out once for
-    each sequence of letters.
+    A log repeats a few sentences with other numbers and ids in them, so the keywords that a line may hold are worked
+    out once for each shape: its letters, less those that are hex digits.
     """
 
     def __init__(self, meanings: Iterable[tuple[str, Meaning]]) -> None:
         meanings = list(meanings)
         self._all = [(re.compile(text, re.IGNORECASE), meaning) for text, meaning in meanings]
-        self._words = [(word, number) for number, (text, _) in enumerate(meanings) for word in keywords(text)]
-        self._for_letters = functools.lru_cache(maxsize=2048)(self._select)
+        words = [(word, number) for number, (text, _) in enumerate(meanings) for word in keywords(text)]
+        self._words = [(word.translate(None, _HEX), word, number) for word, number in words]
+        self._for_shape = functools.lru_cache(maxsize=2048)(self._select)
 
-    def _select(self, letters: bytes) -> list[tuple[re.Pattern[str], Meaning]]:
-        return [self._all[number] for number in sorted({number for word, number in self._words if word in letters})]
+    def _select(self, shape: bytes) -> list[tuple[bytes, int]]:
+        return [(word, number) for word_shape, word, number in self._words if word_shape in shape]
 
     def candidates(self, line: str) -> list[tuple[re.Pattern[str], Meaning]]:
-        return self._for_letters(_letters(line))
+        letters = _letters(line)
+        numbers = {number for word, number in self._for_shape(letters.translate(None, _HEX)) if word in letters}
+        return [self._all[number] for number in sorted(numbers)]

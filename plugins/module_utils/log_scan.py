@@ -60,7 +60,8 @@ class Hit:
 @dataclass
 class Boot:
     began: bool = False
-    stopped_cleanly: bool = False
+    # The number of the last line that shows an orderly stop.
+    stop_line: int = 0
     # By PCI address, or by "" for lines that name none.
     failures: dict[str, list[str]] = field(default_factory=dict)
     firmware: dict[str, list[str]] = field(default_factory=dict)
@@ -158,7 +159,7 @@ class Scan:
                 and hit.certain
                 and self.line_number - hit.line_number <= END_LINES
                 # The driver's own power-off is orderly.
-                and (not self.boot.stopped_cleanly or "CTF" in "".join(hit.lines))
+                and (self.boot.stop_line < hit.line_number or "CTF" in "".join(hit.lines))
             }
             self._forget("boot", "probe", "crash", *_OF_A_START)
             self.boot, self.start, self.suspicious, self._trace = Boot(), Start(), [], None
@@ -166,7 +167,7 @@ class Scan:
         self.boot.began = is_banner
 
     def end_boot(self, _match: re.Match[str]) -> None:
-        self.boot.stopped_cleanly = True
+        self.boot.stop_line = self.line_number
 
     def begin_start(self, match: re.Match[str], opening: int) -> None:
         is_first_seen = self.start.opening < 0 and opening < len(OPENINGS) - 1
@@ -249,7 +250,7 @@ _KERNEL_READERS: tuple[tuple[str, _Reader], ...] = (
     (r"\bLinux version \d+\.\d+", Scan.begin_boot),
     (r"systemd-shutdown\[", Scan.end_boot),
     (r"Journal stopped", Scan.end_boot),
-    (r"Reached target .{0,40}(Shutdown|Reboot|Power.?Off)", Scan.end_boot),
+    (r"systemd\[1\]: Reached target .{0,40}(Shutdown|Reboot|Power.?Off)", Scan.end_boot),
     (r"reboot: (Restarting system|Power down)", Scan.end_boot),
     (r"Setting up amdgpu-dkms \(", Scan.begin_build),
     (r"/var/lib/dkms/([a-z][a-z0-9_]*)[\w-]*/", Scan.name_dkms_module),

@@ -21,7 +21,6 @@ _SETTING = re.compile(
 
 # The lines with which a server begins, in their order.
 OPENINGS = (
-    r"Started (ollama\.service|Ollama Service)",
     r'server config"? env=',
     r"Listening on \S+ \(version ([\w.+-]+)",
     r"(looking for compatible GPUs|discovering available GPUs)",
@@ -97,7 +96,7 @@ class Start:
 
     def read_buffer(self, match: re.Match[str]) -> None:
         kind, device = (match["kind"] or "model").lower(), match["device"]
-        if place := place_of(device):
+        if place := place_of(device) or (match["kind"] and "unknown"):
             load = self._placing()
             buffers = load.weights if kind.startswith("model") else load.cache
             # Repacked and mapped weights are buffers of their own. The last figure for each stands.
@@ -126,7 +125,7 @@ READERS: tuple[tuple[str, Callable[[Start, re.Match[str]], None]], ...] = (
     (r'name="?(1002:[0-9a-f]{4}|(?:AMD )?Radeon[^"=]{1,60})', Start.read_name),
     (r"ggml_vulkan: \d+ = ([^|]{1,80})", Start.read_name),
     (r"Device \d+: ((?:AMD|Radeon)[^,]{1,80}),", Start.read_name),
-    (rf"(?<!\S)(?P<device>\w+) (?:(?P<kind>model|KV) )?buffer size ?= ?{_SIZE}", Start.read_buffer),
+    (rf"(?<!\S)(?P<device>\S+) (?:(?P<kind>model|KV) )?buffer size ?= ?{_SIZE}", Start.read_buffer),
     (rf'(?P<kind>model) weights"? (?:device|buffer)=(?P<device>\w+) size="?{_SIZE}', Start.read_buffer),
     (rf'(?P<kind>kv) cache"? device=(?P<device>\w+) size="?{_SIZE}', Start.read_buffer),
     (r"starting (runner|llama[ -]server).*(--model|-m) ", Start.begin_load),

@@ -91,6 +91,7 @@ FAULTS = [
     ("model-too-new", "Error: pull model manifest: 412:"),
     ("out-of-vram", "allocating 9216.00 MiB on device 1: cudaMalloc failed: out of memory"),
     ("out-of-vram", "ggml_vulkan: vk::Device::allocateMemory: ErrorOutOfDeviceMemory"),
+    ("out-of-vram", "llama_model_load: error loading model: unable to allocate backend buffer"),
     ("out-of-memory", "Error: model requires more system memory (81.2 GiB) than is available (30.1 GiB)"),
     ("proxy", f"{PULL} net/http: TLS handshake timeout"),
     ("proxy", f"{PULL} proxyconnect tcp: dial tcp 192.0.2.1:3128: connect: connection refused"),
@@ -123,6 +124,7 @@ HARMLESS = [
     [configured(HSA_OVERRIDE_GFX_VERSION="10.3.0"), found("gfx1032"), *GOOD_LOAD],
     ['Environment="HSA_OVERRIDE_GFX_VERSION=10.3.0"'],
     ['level=DEBUG msg="chat request" prompt="what does CUDA error: out of memory mean?"'],
+    [found(), GOOD_LOAD[1], "load_tensors: Meta() model buffer size = 4000.00 MiB", STARTED],
     SERVING,
 ]
 
@@ -176,7 +178,8 @@ def test_the_previous_boot_counts_only_at_an_unclean_end(boundary):
         return told(diagnosis, "warning")
 
     shutdown = "systemd-shutdown[1]: Syncing filesystems and block devices."
-    assert after(RESET) == ["gpu-reset"]
+    logout = "systemd[4711]: Reached target shutdown.target - Shutdown."
+    assert after(RESET) == after("Journal stopped", RESET, logout) == ["gpu-reset"]
     assert after(RESET, shutdown) == after(RESET, *["eth0: link up"] * 500) == after(*failed_probe(-12)) == []
     assert after(f"{CARD} ERROR: System is going to shutdown due to GPU SW CTF!", shutdown) == ["thermal"]
 

@@ -12,6 +12,7 @@ from ...module_utils.server_start import Start
 from ..cards import Card, group_cards
 from ..versions import Version, version
 
+_GPUS = ("rocm", "vulkan", "cuda")
 # Vulkan, which is what Windows mostly uses, gives no gfx target. Laptop chips with an M or an S are other chips.
 _TARGET_BY_NAME = {
     r"VEGA20|MI[56]0\b|Radeon (Pro )?VII\b": "gfx906",
@@ -109,12 +110,12 @@ class Patient:
 
     def bytes_in(self, part: str, on_gpu: bool) -> int:
         buffers = self.start["load"][part].values()
-        return sum(buffer["bytes"] for buffer in buffers if (buffer["place"] != "cpu") == on_gpu)
+        return sum(buffer["bytes"] for buffer in buffers if buffer["place"] in (_GPUS if on_gpu else ("cpu",)))
 
     @cached_property
     def backends(self) -> list[str]:
         """Where the last model went, or else what the server found."""
-        places = {buffer["place"] for buffer in self.start["load"]["weights"].values()} - {"cpu"}
+        places = {buffer["place"] for buffer in self.start["load"]["weights"].values()} & set(_GPUS)
         return sorted(places or {device["library"] for device in self.gpus_found})
 
     @cached_property

@@ -26,7 +26,7 @@ def _listing(model: dict[str, Any]) -> str:
 def _ran_on_cpu(patient: Patient) -> bool:
     """Every runner keeps a buffer in system memory, so in an excerpt that alone proves nothing."""
     load = patient.start["load"]
-    if patient.bytes_in("weights", on_gpu=True):
+    if any(buffer["place"] != "cpu" for buffer in load["weights"].values()):
         return False
     if load["layers"] and not load["layers"]["on_gpu"]:
         return True
