@@ -77,6 +77,7 @@ KERNEL_FAULTS = (
             r"^blacklist amdgpu$",
         ),
         hints=(r"command line: .{0,1000}(blacklist=(\S*,)?amdgpu\b| nomodeset\b)",),
+        hint_severity="error",
         explains=_NO_DRIVER,
     ),
     Fault(
@@ -93,6 +94,7 @@ KERNEL_FAULTS = (
             "unsigned module loading is restricted",
             rf"could not insert '{_MODULES}': Operation not permitted",
         ),
+        hint_severity="error",
         explains=_NO_DRIVER,
     ),
     Fault(

@@ -318,6 +318,7 @@ OLLAMA_FAULTS = (
         "Ollama does not answer.",
         "Read `systemctl status ollama` or `docker ps -a`, and start it.",
         OLLAMA_TROUBLESHOOTING,
+        signs=("could not connect to (ollama|a running Ollama)", "ollama server not responding"),
     ),
     Fault(
         "silent-cpu-fallback",

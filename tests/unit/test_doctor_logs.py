@@ -52,6 +52,7 @@ FAULTS = [
     ("firmware-missing", "[drm:amdgpu_pci_probe [amdgpu]] *ERROR* amdgpu requires firmware installed"),
     ("gpu-init-failed", f"amdgpu {FIRST}: Direct firmware load for amdgpu/vega20_ta.bin failed", *failed_probe(-110)),
     ("gpu-init-failed", NO_ROOM.replace(FIRST, SECOND), *failed_probe(-110)),
+    ("firmware-missing?", "Direct firmware load for amdgpu/psp_13_0_8_toc.bin failed", failed_probe(0)[0]),
     ("pcie-atomics", "kfd kfd: amdgpu: skipped device 1002:731f, PCI rejects atomics 142<145"),
     ("gpu-reset", f"{CARD} ring comp_1.2.0 timeout, signaled seq=10, emitted seq=12"),
     ("gpu-reset", f"{CARD} MES might be in unrecoverable state, issue a GPU reset"),
@@ -148,6 +149,12 @@ def test_consequences_are_folded_under_a_certain_cause_only():
     (root,) = saved(f"{CARD} GPU over temperature range(SW CTF) detected!", RESET, "HIP error: launch")["findings"]
     assert (root["id"], [each["id"] for each in root["consequences"]]) == ("thermal", ["gpu-reset", "runner-crashed"])
     assert told(saved(CRASH, ON_CPU)) == ["gfx-unsupported?", "discovery-crashed", "silent-cpu-fallback"]
+
+
+def test_a_guess_gives_way_to_a_certain_cause():
+    no_devices = "rocBLAS error: Could not initialize Tensile host: No devices found"
+    diagnosis = saved(configured(HSA_OVERRIDE_GFX_VERSION="'10.3.0'"), found("gfx1031"), no_devices)
+    assert (told(diagnosis), told(diagnosis, "warning")) == (["wrong-override"], ["kfd-permission?"])
 
 
 def test_the_kernel_log_supplies_the_target_that_ollama_leaves_out():

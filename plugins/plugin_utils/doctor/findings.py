@@ -90,7 +90,11 @@ class Findings:
         """Only a certain cause swallows its consequences. Beside a likely one, the symptom stays in sight."""
         findings = sorted(self._by_id.values(), key=lambda finding: _ORDER.index(finding.id))
         for finding in findings:
-            if any(finding.explains(other) and other.severity == "error" for other in findings):
+            effects = [other for other in findings if finding.explains(other) and other.severity == "error"]
+            # A mere guess gives way where every effect has a certain cause.
+            if effects and finding.likely and all(self.have_cause_of(effect.id) for effect in effects):
+                finding.severity = "warning"
+            elif effects:
                 finding.severity = "error"
         roots = []
         for finding in findings:

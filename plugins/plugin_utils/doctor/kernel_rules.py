@@ -23,8 +23,8 @@ def _judge_failure(address: str, boot: dict[str, Any], findings: Findings) -> No
     windows = [line for key, line in boot["windows"].items() if key.startswith(address)]
     is_optional = all(_OPTIONAL_FIRMWARE.search(line) for line in firmware)
     findings.add("gpu-init-failed", failure)
-    if firmware and (set(codes) & set(_NO_FILE) or not (codes or is_optional)):
-        findings.add("firmware-missing", firmware)
+    if firmware and (set(codes) & set(_NO_FILE) or not codes):
+        findings.add("firmware-missing", firmware, likely=is_optional and "-2" not in codes)
     elif windows and address:
         findings.add("bar-allocation", windows)
     elif _OUT_OF_SPACE in codes:
