@@ -91,6 +91,9 @@ class Server:
         return nodes
 
     def describe(self, facts: dict[str, Any]) -> dict[str, Any]:
+        if self.name == layout.SERVICE and facts["ollama"]["unit_is_ours"]:
+            # Under Compose the unit's process only follows the container, and has none of its settings.
+            self.environment = facts["ollama"]["settings"] | self.environment
         answers: dict[str, Any] = {"version": None, "loaded": [], "models": None, "silence": None}
         try:
             answers |= self._ask(facts["listeners"]) if self.pid else {"silence": f"{self.name} is not running."}
@@ -141,13 +144,20 @@ def container_server(engine: str, about: dict[str, Any]) -> Server:
     )
 
 
+def _runs_ollama(about: dict[str, Any]) -> bool:
+    """An image's own start script hides the command, and a helper that pulls models uses the same image."""
+    if about["Path"].rpartition("/")[2] == "ollama":
+        return bool(about["Args"][:1] in (["serve"], ["start"]))
+    return bool(re.search(r"(^|/)ollama(?![^/]*(ui|exporter|proxy))[^/]*$", about["Config"]["Image"]))
+
+
 def _containers(engine: str) -> list[Server]:
     with contextlib.suppress(HostError, ValueError, KeyError):
         if ids := run(engine, "ps", "--all", "--quiet", timeout=20).stdout.split():
             return [
                 container_server(engine, about)
                 for about in json.loads(run(engine, "inspect", *ids, timeout=30).stdout)
-                if re.search(r"(^|/)ollama[^/]*$", about["Config"]["Image"]) and "serve" in " ".join(about["Args"])
+                if _runs_ollama(about)
             ]
     return []
 

@@ -59,6 +59,12 @@ def test_what_the_inventory_asks_for_is_no_fault():
     assert live("mi50,mi50:unbound", one_card, excluded=(SECOND,))["findings"] == []
 
 
+def test_an_own_build_is_not_held_to_the_table():
+    host = facts()
+    host["ollama"]["configured"] = {"backend": "rocm", "cards": [], "own_build": True}
+    assert told(live(host, [CRASH, ON_CPU], running=server("0.17.7"))) == ["discovery-crashed", "silent-cpu-fallback"]
+
+
 def test_vulkan_that_sees_half_of_the_vram():
     def shows(size):
         return live("mi50-smallbar", [found("0.0", library="Vulkan", more=f'pci_id={FIRST} total="{size} GiB"')])

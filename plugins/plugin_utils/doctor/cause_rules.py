@@ -83,7 +83,9 @@ def _judge_code(patient: Patient, findings: Findings) -> None:
     if "wrong-override" in findings or not any(symptom in findings for symptom in _SYMPTOMS):
         return
     is_hinted = "gfx-unsupported" in findings
-    if (patient.backends and not is_hinted) or (patient.configured.get("backend") == "vulkan"):
+    if (patient.backends and not is_hinted) or patient.configured.get("backend") == "vulkan":
+        return
+    if patient.configured.get("own_build"):
         return
     is_new = "runner_discovery" in patient.notes
     releases = [patient.release] if patient.release else [_RUNNER_DISCOVERY, table.NEWEST] if is_new else []

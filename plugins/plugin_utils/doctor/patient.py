@@ -91,7 +91,8 @@ class Patient:
     def targets(self) -> dict[str, str]:
         """The cards' own gfx targets, each with its evidence."""
         if self.cards:
-            return {card.gfx: f"sysfs: {card.pci} is {card.gfx}" for card in self.cards if card.gfx}
+            places = {card.gfx: [each.pci for each in self.cards if each.gfx == card.gfx] for card in self.cards}
+            return {gfx: f"sysfs: {gfx} at {', '.join(addresses)}" for gfx, addresses in places.items() if gfx}
         ids = {name: line for log in self.logs.values() for name, line in log["boot"]["device_ids"].items()}
         own = {target: line for name, line in ids.items() if (target := _target_of_id(name))}
         own |= {target: line for name, line in self.start["names"].items() if (target := _target_of_name(name))}

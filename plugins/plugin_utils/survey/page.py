@@ -52,7 +52,7 @@ def _tile(number: int, row: dict[str, Any]) -> str:
 def _value(name: str, row: dict[str, Any], words: dict[str, str]) -> str:
     if not words[name] and name not in row["differs"]:
         return ""
-    text = escape(_PHRASES.get(name, "{}").format(words[name] or "none"))
+    text = escape(_PHRASES.get(name, "{}").format(words[name] or f"no {name}"))
     if name in row["differs"]:
         text = f'<mark title="{escape(row["group"])} has {escape(row["differs"][name])}">{text}</mark>'
     return f'{"<br>" * (name in _OWN_LINE)}<span class="{name}">{text}</span> '
