@@ -1,9 +1,14 @@
 """The doctor on simulated hosts, where the facts complete the logs."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import server_finder
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.examination import examine
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.server_finder import container_server
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.sysfs import Tree
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.doctor.diagnosis import diagnose
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.doctor.patient import Patient
 from tests.doctor import BOOT, CRASH, GOOD_LOAD, ON_CPU, SERVING, failed_probe, found, live, scan, server, told
@@ -142,6 +147,25 @@ def test_a_container_that_did_not_start():
     assert described["settings"] == {"OLLAMA_DEBUG": "1"}
     logs = {"kernel": scan([BOOT]), "ollama": scan([]), "docker": scan(container.errors)}
     assert told(diagnose(Patient(logs, facts(), described))) == ["container-group"]
+
+
+def test_the_server_is_told_from_its_neighbours_and_docker_is_never_woken(tmp_path, monkeypatch):
+    def container(name, image, *command):
+        state = {"Running": True, "Pid": 99, "StartedAt": "2026-01-01T00:00:00Z"}
+        about = {"Id": name, "Name": f"/{name}", "State": state, "Config": {"Image": image}}
+        return {**about, "Path": command[0], "Args": list(command[1:])}
+
+    containers = [
+        container("chat", "example/ollama-webui:main", "bash", "start.sh"),
+        container("puller", "ollama/ollama:rocm", "/bin/ollama", "pull", "phi4"),
+        container("llm", "ollama/ollama:rocm", "/start.sh"),
+    ]
+    monkeypatch.setattr(server_finder, "run", lambda *_, **__: SimpleNamespace(stdout=json.dumps(containers)))
+    monkeypatch.setattr(server_finder.systemd, "show", lambda *_: {"LoadState": "not-found"})
+    with Tree(tmp_path) as host:
+        assert server_finder.find_server(host) is None
+        put(tmp_path, "/proc/40/comm", "dockerd\n")
+        assert server_finder.find_server(host).log_command == ("docker", "logs", "--since=2026-01-01T00:00:00Z", "llm")
 
 
 @needs_shared
