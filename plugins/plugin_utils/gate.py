@@ -13,6 +13,7 @@ from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_d
 from .installed_plan import installed_wishes, plan_installed
 from .kernel_plan import check_trial, plan_kernel
 from .model_plan import plan_models
+from .monitoring_plan import plan_monitoring
 from .ollama_plan import plan_ollama
 from .reboot_plan import plan_reboot
 from .report import PARTS, TRIAL, Problem, Report
@@ -99,6 +100,7 @@ def decide(
     rocm = plan_rocm(wishes, system, choice.used, amdgpu["release"], reports["rocm"])
     tuning = plan_tuning(facts, wishes, reports["tuning"])
     tuning["kernel"] = plan_kernel(facts, wishes, choice.used if uses_gpu else [], reports["tuning"])
+    monitoring = plan_monitoring(facts, wishes, choice.used, reports["monitoring"])
     manages_driver = uses_gpu or amdgpu["target"] is not None
     reboot = plan_reboot(facts, wishes, amdgpu["driver"] if manages_driver else None, is_controller)
     driver = current_driver(facts)
@@ -129,6 +131,7 @@ def decide(
         "amdgpu": amdgpu if manages_driver else None,
         "rocm": rocm,
         "tuning": tuning,
+        "monitoring": monitoring,
         "reboot": reboot,
         "kernel_version": wishes.gpu_kernel_version,
         "ollama": ollama,
