@@ -27,5 +27,6 @@ build_ignore:
   - .venv
   - collections
   - extensions
+  - reports
   - tests
   - tools

@@ -5,13 +5,11 @@
   block:
     - name: Tell what may be to blame
       ansible.builtin.set_fact:
-        __gfx_undo_ollama: "{{ __gfx_step in ['ollama_service', 'ollama_check'] }}"
+        __gfx_undo_ollama: "{{ __gfx_failed_step in ['ollama_service', 'ollama_check'] }}"
         # A failed download, say, is no fault of the driver.
         __gfx_undo_driver: >-
           {{ gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending
-             and __gfx_step in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check'] }}
-      vars:
-        __gfx_step: "{{ ansible_failed_task.action | split('.') | last }}"
+             and __gfx_failed_step in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check'] }}
 
     - name: Go back from an unproven release or settings
       ansible.builtin.include_tasks: restore_ollama.yml

@@ -100,7 +100,8 @@ def test_a_failed_proof_is_diagnosed_and_the_fleet_surveyed(fleet, tmp_path, sil
     host, here = fleet.hosts[0], {"gfx_report_dir": str(tmp_path)}
     host.set_faults(garbage=[FIRST])
     run = site("-l", "gpu01", passes=False, **here)
-    assert run.says("ERROR proof-failed") and rows(tmp_path, "last-run")["gpu01"]["reason"] == "proof-failed"
+    assert run.says("ERROR proof-failed") and run.says("cause (proof-failed): This start")
+    assert rows(tmp_path, "last-run")["gpu01"]["reason"] == "proof-failed"
 
     host.set_faults()
     site("-l", "gpu01", **here)

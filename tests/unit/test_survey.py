@@ -91,6 +91,8 @@ def test_a_run_is_green_only_with_its_proof():
     proof = {"verdict": "gpu", "time": "2026-01-05T09:00:00Z", "version": "0.12.3", "backend": "rocm"}
     assert run_row("a", {})["status"] == "unreachable"
     assert (run_row("a", gated)["status"], run_row("a", gated)["summary"]) == ("could-not-tell", "UNTOUCHED")
+    assert run_row("a", gated)["changes"][-1] == "install Ollama 0.12.3 on rocm"
+    assert run_row("a", {**gated, "gfx_plan": {**made, "parts": ["ollama"]}})["changes"] is None
     assert run_row("a", {**gated, "verify_result": proof})["gpu_used"] is True
     assert run_row("a", {**gated, "verify_result": proof, "__gfx_failed": True})["status"] == "fault"
 

@@ -10,6 +10,7 @@ from ...module_utils.scrub import without_secrets
 from ..cards import describe, group_cards
 from ..doctor.wording import cause_of
 from ..driver_plan import current_driver
+from ..report import PARTS
 from .changes import planned_changes
 
 # The gravest first.
@@ -121,7 +122,11 @@ def run_row(host: str, variables: Mapping[str, Any]) -> dict[str, Any]:
         row |= {"proof": _proof(proof), "ollama_version": proof["version"], "backend": proof["backend"]}
     if variables.get("__gfx_failed"):
         return _settle(row, "fault", outcome, next(map(_reason, row["findings"]), None))
+    # A rollback, say, plans only a part of the host, which tells nothing about site.yml.
+    is_whole = set(plan["parts"]) == set(PARTS) and "archives" in plan["ollama"]
     if proof.get("verdict") not in PASSED.values():
-        return _settle({**row, "changes": planned_changes(facts, plan, None)}, "could-not-tell", outcome)
+        changes = planned_changes(facts, plan, None) if is_whole else None
+        return _settle({**row, "changes": changes}, "could-not-tell", outcome)
     models = [entry["name"] for entry in plan["models"]["entries"] if entry.get("state") != "absent"]
-    return _settle({**row, "gpu_used": proof["verdict"] == "gpu", "changes": [], "models": models or None}, "ok", "")
+    row |= {"gpu_used": proof["verdict"] == "gpu", "changes": [] if is_whole else None, "models": models or None}
+    return _settle(row, "ok", "")
