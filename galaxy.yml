@@ -29,5 +29,6 @@ build_ignore:
   - collections
   - extensions
   - monitoring-config
+  - reports
   - tests
   - tools
