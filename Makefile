@@ -7,8 +7,8 @@ HOSTS ?= 1
 GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
-.PHONY: controller dev docs lint unit scenarios integration test test-vm test-webui demo lab-setup lab-up lab-down
-.NOTPARALLEL:
+.PHONY: controller dev docs lint unit scenarios integration on-hosts test test-vm test-webui demo
+.PHONY: lab-setup lab-up lab-down
 
 # Ansible alone, for real servers: no root, no lab.
 controller: .venv/.controller .venv/.community-docker
@@ -48,7 +48,13 @@ scenarios: lab-setup
 integration: lab-setup
 	$(BIN)/pytest -q tests/integration
 
-test: lint unit scenarios integration
+# In turn, since a machine has room for one lab.
+on-hosts: lab-setup
+	$(MAKE) --jobs=1 scenarios integration
+
+# The second core lints and runs the unit tests meanwhile.
+test:
+	$(MAKE) --jobs=2 on-hosts lint unit
 
 test-vm: dev
 	$(LAB) setup --vm
