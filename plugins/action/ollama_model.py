@@ -15,8 +15,11 @@ from ..module_utils.redact import split_login
 from ..plugin_utils import model_values, values
 from ..plugin_utils.model_plan import entry_of, logins_of
 
-RECONNECT_SECONDS, FIRST_CONTACT_SECONDS, PAUSE_SECONDS = 900, 10, 2
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 2, 30
+RECONNECT_SECONDS = 900
+FIRST_CONTACT_SECONDS = 10
+PAUSE_SECONDS = 2
+FIRST_WAIT_SECONDS = 2
+LONGEST_WAIT_SECONDS = 30
 _ONE_MODEL = model_values.ENTRY_KEYS.keys() - {"update"}
 
 

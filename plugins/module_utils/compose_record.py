@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from .compose_layout import RECORD
-from .records import FORMAT, read_record, write_atomically
-
-
-def write_private_record(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(path, (json.dumps({**content, "format": FORMAT}, indent=1, sort_keys=True) + "\n").encode(), 0o600)
+from .records import read_record, write_record
 
 
 @dataclass
@@ -34,4 +28,4 @@ class Memory:
             RECORD.unlink(missing_ok=True)
         elif self != Memory.read():
             # The files hold passwords.
-            write_private_record(RECORD, asdict(self))
+            write_record(RECORD, asdict(self), 0o600)

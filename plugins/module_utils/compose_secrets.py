@@ -8,9 +8,8 @@ from pathlib import Path
 
 from .changes import Changes
 from .compose_layout import GENERATED_SECRETS, GRAFANA, WEBUI
-from .compose_record import write_private_record
 from .errors import HostError
-from .records import read_record
+from .records import read_record, write_record
 
 Environments = dict[str, dict[str, str]]
 
@@ -29,7 +28,7 @@ def complete(
     names = [name for service in services for name in NEEDED.get(service, ()) if name not in given.get(service, {})]
     if (lacking := [name for name in names if name not in kept]) and changes.will(f"generate {', '.join(lacking)}"):
         kept |= {name: secrets.token_hex(24) for name in lacking}
-        write_private_record(file, kept)
+        write_record(file, kept, 0o600)
     found = {
         service: {name: kept.get(name, _NOT_MADE_YET) for name in NEEDED.get(service, ())} | given.get(service, {})
         for service in services

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ from . import layout
 from .changes import Changes
 from .errors import HostError
 from .files import Wanted
-from .records import FORMAT, read_record, write_atomically
+from .records import read_record, write_record
 
 State = dict[str, Any]
 
@@ -119,9 +118,8 @@ class History:
         return {"text": file.read_bytes().decode(errors="replace"), "mode": stat.S_IMODE(file.stat().st_mode)}
 
     def _save(self) -> None:
-        record = {**self.saved, "format": FORMAT, "proven": self.proven, "given_up": self.given_up}
         # The files hold the server's secrets.
-        write_atomically(self._at(self.record), (json.dumps(record, indent=1) + "\n").encode(), 0o600)
+        write_record(self._at(self.record), {**self.saved, "proven": self.proven, "given_up": self.given_up}, 0o600)
 
     def _speaks_for_disk(self, proof: dict[str, Any], stale_invocation: str | None) -> bool:
         service = read_record(self._at(layout.SERVICE_RECORD)) or {}

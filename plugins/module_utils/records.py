@@ -49,5 +49,5 @@ def read_record(path: Path) -> dict[str, Any] | None:
     return record
 
 
-def write_record(path: Path, record: dict[str, Any]) -> None:
-    write_atomically(path, (json.dumps({**record, "format": FORMAT}, indent=1, sort_keys=True) + "\n").encode())
+def write_record(path: Path, record: dict[str, Any], mode: int = 0o644) -> None:
+    write_atomically(path, (json.dumps({**record, "format": FORMAT}, indent=1, sort_keys=True) + "\n").encode(), mode)

@@ -25,7 +25,7 @@ options:
     description: The parts of the plan whose problems count. All but V(kernel_trial) and V(central) if not given.
     type: list
     elements: str
-    choices: [cards, driver, rocm, tuning, ollama, kernel_trial, central]
+    choices: [cards, driver, rocm, tuning, ollama, monitoring, kernel_trial, central]
   trial_kernel:
     description: For the part V(kernel_trial), the kernel that the driver would have to build on.
     type: str
