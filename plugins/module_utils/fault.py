@@ -14,8 +14,9 @@ OLLAMA_GPU_GUIDE = "https://github.com/ollama/ollama/blob/v0.32.15/docs/gpu.mdx"
 class Fault:
     """A line that matches one of `signs` shows the fault, and one of `hints` makes it likely.
 
-    With neither, a rule in plugin_utils/doctor raises it. `explains` names the faults that can follow from it.
-    `during` says when its lines stop counting:
+    A line that matches one of `doubts` shows that the hints may be about something else, so they only warn.
+    With no signs or hints, a rule in plugin_utils/doctor raises it.
+    `explains` names the faults that can follow from it. `during` says when its lines stop counting:
 
     boot       at the next boot
     probe      the same, or once the driver has every card up
@@ -33,6 +34,7 @@ class Fault:
     source: str
     signs: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
     explains: str = ""
     severity: str = "error"
     hint_severity: str = "warning"

@@ -90,6 +90,7 @@ class Scan:
     def __init__(self, keeps_text: bool = False) -> None:
         self.line_number = 0
         self.hits: dict[str, Hit] = {}
+        self.doubted: set[str] = set()
         self.last_boot: dict[str, Hit] = {}
         self.suspicious: list[str] = []
         self.boot, self.start = Boot(), Start()
@@ -123,6 +124,7 @@ class Scan:
         found = {
             "lines": self.line_number,
             "hits": {name: asdict(hit) for name, hit in self.hits.items()},
+            "doubted": sorted(self.doubted),
             "last_boot": {name: hit.lines for name, hit in self.last_boot.items()},
             "suspicious": self.suspicious,
             "boot": asdict(self.boot),
@@ -134,6 +136,7 @@ class Scan:
 
     def _forget(self, *durations: str) -> None:
         self.hits = {name: hit for name, hit in self.hits.items() if FAULTS[name].during not in durations}
+        self.doubted = {name for name in self.doubted if FAULTS[name].during not in durations}
 
     def _hit(self, fault: Fault, line: str, certain: bool) -> None:
         hit = self.hits.setdefault(fault.id, Hit())
@@ -143,6 +146,9 @@ class Scan:
 
     def sign(self, match: re.Match[str], fault: Fault, certain: bool) -> None:
         self._hit(fault, match.string, certain)
+
+    def doubt(self, _match: re.Match[str], fault: Fault) -> None:
+        self.doubted.add(fault.id)
 
     def suspect(self, match: re.Match[str]) -> None:
         if self._explained != self.line_number and not _HARMLESS.search(match.string):
@@ -287,6 +293,7 @@ def _patterns() -> Patterns[_Reader]:
             for fault in FAULTS.values()
             for text in (*fault.signs, *fault.hints)
         ),
+        *((text, partial(Scan.doubt, fault=fault)) for fault in FAULTS.values() for text in fault.doubts),
         *((text, Scan.suspect) for text in _SUSPICIOUS),
     ]
     return Patterns(readers)

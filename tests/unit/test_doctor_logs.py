@@ -29,6 +29,9 @@ HUNG = "[ 500.1] INFO: task kworker/3:1:77 blocked for more than 245 seconds."
 OOPS = "[ 12.0] BUG: kernel NULL pointer dereference, address: 0000000000000018"
 NO_ROOM = f"[ 1.0] pci {FIRST}: BAR 0 [mem size 0x800000000 64bit pref]: can't assign; no space"
 UP = f"[ 6.0] [drm] Initialized amdgpu 3.57.0 for {FIRST} on minor 1"
+BAD_BUILD = "Error! Bad return status for module build on kernel: 6.11.0-9-generic (x86_64)"
+REFUSED = "[ 3.0] Loading of unsigned module is rejected"
+NO_RESUME = f"{CARD} resume of IP block <psp> failed -62"
 RESET = f"{CARD} GPU reset begin!"
 PULL = 'Error: pull model manifest: Get "https://registry.ollama.ai/v2/library/phi4/manifests/14b":'
 
@@ -41,7 +44,7 @@ FAULTS = [
     ("hardware-error", f"{CARD} device lost from bus!"),
     ("dkms-build-failed", "Autoinstall on 6.17.0-5-generic failed for module(s) amdgpu(10)."),
     ("dkms-build-failed", "/var/lib/dkms/amdgpu/6.8.5/build/amd/amdkcl/kcl_fence.c:31:2: error: too few arguments"),
-    ("dkms-build-failed", "Error! Your kernel headers for kernel 6.12.9-amd64 cannot be found at /lib/modules"),
+    ("dkms-build-failed?", "Error! Your kernel headers for kernel 6.12.9-amd64 cannot be found at /lib/modules"),
     ("amdgpu-blacklisted", "systemd-modules-load[310]: Module 'amdgpu' is deny-listed (by kmod)"),
     ("amdgpu-blacklisted", "/etc/modprobe.d/blacklist-amdgpu.conf:blacklist amdgpu"),
     ("secure-boot", "modprobe: ERROR: could not insert 'amdkcl': Required key not available"),
@@ -103,6 +106,20 @@ FAULTS = [
     ("silent-cpu-fallback", found(), 'msg="offloaded 0/35 layers to GPU"'),
     ("partial-offload", 'msg="offload to rocm" layers.requested=-1 layers.model=81 layers.offload=60'),
     ("partial-offload", *GOOD_LOAD[:3], "llama_kv_cache:  CPU KV buffer size =  512.00 MiB"),
+    ("dkms-build-failed", "Loading new amdgpu-6.7.0 DKMS files...", BAD_BUILD),
+    ("dkms-build-failed?", BAD_BUILD),
+    ("dkms-build-failed", "make[1]: *** [Makefile:1900: /var/lib/dkms/amdgpu/6.7.0/build] Fehler 2"),
+    ("dkms-build-failed", "/tmp/amd.a1B2c3/Makefile:52: *** the compiler is too old.  Stop."),
+    ("dkms-build-failed", "WARNING: amdgpu dkms failed for running kernel"),
+    ("secure-boot?", REFUSED),
+    (
+        "secure-boot",
+        REFUSED,
+        *(f"could not insert '{name}': Key was rejected by service" for name in ("zfs", "amdgpu")),
+    ),
+    ("driver-not-loaded?", "ROCk module is NOT loaded", "Unable to open /dev/kfd read-write: Invalid argument"),
+    ("gpu-init-failed?", NO_RESUME),
+    ("gpu-reset", RESET, NO_RESUME),
 ]
 
 HARMLESS = [
@@ -143,6 +160,24 @@ def test_each_wording_names_its_fault(case):
 def test_harmless_lines_are_no_fault(lines):
     diagnosis = saved(*lines, kind="kernel")
     assert told(diagnosis) == [] and set(told(diagnosis, "warning")) <= {"unknown-fault"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "lines"),
+    [
+        ("secure-boot?", [REFUSED, "modprobe: ERROR: could not insert 'vboxdrv': Key was rejected by service"]),
+        ("driver-not-loaded?", ["ROCk module is NOT loaded", "Able to open /dev/kfd read-write"]),
+        ("dkms-build-failed?", ["Loading new amdgpu-6.7.0 DKMS files...", BAD_BUILD, "Consult /var/lib/dkms/zfs/2.2/"]),
+    ],
+)
+def test_a_hint_that_may_be_about_something_else_only_warns(fault, lines):
+    diagnosis = saved(*lines, kind="kernel")
+    assert told(diagnosis) == [] and fault in told(diagnosis, "warning")
+
+
+def test_a_doubt_ends_with_its_boot():
+    other = "modprobe: ERROR: could not insert 'vboxdrv': Key was rejected by service"
+    assert told(saved(BOOT, other, BOOT, REFUSED, kind="kernel")) == ["secure-boot?"]
 
 
 def test_consequences_are_folded_under_a_certain_cause_only():

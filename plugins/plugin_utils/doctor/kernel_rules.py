@@ -53,7 +53,10 @@ def judge_logs(patient: Patient, findings: Findings) -> None:
             if fault_id == "dkms-build-failed" and modules and not any(name.startswith("amd") for name in modules):
                 continue
             is_certain = hit["certain"] or (fault_id in findings and not findings[fault_id].likely)
-            severity = FAULTS[fault_id].severity if is_certain else FAULTS[fault_id].hint_severity
+            # DKMS names the module on other lines than the failure.
+            is_certain |= fault_id == "dkms-build-failed" and modules == ["amdgpu"]
+            if_likely = "warning" if fault_id in log["doubted"] else FAULTS[fault_id].hint_severity
+            severity = FAULTS[fault_id].severity if is_certain else if_likely
             findings.add(fault_id, hit["lines"], not is_certain, severity=severity)
         _judge_boot(log["boot"], not patient.facts, findings)
         if not patient.facts and "gpu-reset" not in findings:
