@@ -43,7 +43,10 @@ _SUSPICIOUS = (
 )
 _HARMLESS = re.compile(
     r"version file missing|firmware|ucode is not available|blaslt|\bBAR\b|bridge window|module verification failed"
-    r"|context canceled|MLX|error_query|amdgpu\.ids",
+    r"|context canceled|MLX|error_query|amdgpu\.ids|retrieve minimum clocks|phm_get_clock_info"
+    # A slot with no SMBus costs a Vega 20 only its record of bad pages.
+    r"|I2C_NAK|I2C error occurred|read EEPROM table header"
+    r"|^(?!.*amdgpu).*severity=Correct",
     re.IGNORECASE,
 )
 
@@ -248,9 +251,18 @@ class Scan:
                 self._hit(FAULTS[fault_id], match.string, True)
                 self._trace = None
 
+    def fence_frame(self, match: re.Match[str]) -> None:
+        """Every GPU driver waits on fences."""
+        if self._trace and self.line_number - self._trace[2] <= TRACE_LINES:
+            for line in (self._trace[1], match.string):
+                self._hit(FAULTS[self._trace[0]], line, False)
+
 
 _Reader = Callable[[Scan, re.Match[str]], None]
-_OOPS = r"(BUG: (unable to handle|kernel NULL pointer|soft lockup)|Oops: |general protection fault|invalid opcode: 0)"
+_OOPS = (
+    r"(BUG: (unable to handle|kernel NULL pointer|soft lockup)|Unable to handle kernel|Oops: "
+    r"|general protection fault|invalid opcode: 0|divide error: 0)"
+)
 _KERNEL_READERS: tuple[tuple[str, _Reader], ...] = (
     (r"^-- (Boot [0-9a-f]+|Reboot) --", Scan.begin_boot),
     (r"\bLinux version \d+\.\d+", Scan.begin_boot),
@@ -261,7 +273,7 @@ _KERNEL_READERS: tuple[tuple[str, _Reader], ...] = (
     (r"Setting up amdgpu-dkms \(", Scan.begin_build),
     (r"/var/lib/dkms/([a-z][a-z0-9_]*)[\w-]*/", Scan.name_dkms_module),
     (r"(amdgpu)-(dkms|\d)", Scan.name_dkms_module),
-    (r"Fatal error during GPU init", partial(Scan.card_line, kind="failures")),
+    (r"(?<!radeon \w{4}:\w\w:\w\w\.\d: )Fatal error during GPU init", partial(Scan.card_line, kind="failures")),
     (r"amdgpu\b.{0,40}probe (of \S+|with driver amdgpu) failed with error", partial(Scan.card_line, kind="failures")),
     (r"(early|sw|hw)_init (\(phase\d\) )?of IP block \S+ failed", partial(Scan.card_line, kind="failures")),
     (r"amdgpu_device_ip_init failed", partial(Scan.card_line, kind="failures")),
@@ -275,7 +287,9 @@ _KERNEL_READERS: tuple[tuple[str, _Reader], ...] = (
     (_OOPS, partial(Scan.begin_trace, fault_id="driver-crash")),
     (r"(WARNING: CPU|UBSAN: |---\[ end trace)", partial(Scan.begin_trace, fault_id=None)),
     (r"(\+0x\w+/0x\w+|Workqueue: .{1,80}) \[amd(gpu|kfd|kcl|ttm|_sched)\b", partial(Scan.frame, is_amdgpu=True)),
-    (r"\bdma_fence_(default_)?wait", partial(Scan.frame, is_amdgpu=True)),
+    (r"\bamdgpu_[\w.]+\+0x", partial(Scan.frame, is_amdgpu=True)),
+    (r"\bdma_fence_(default_)?wait", Scan.fence_frame),
+    (r"RIP: \S+ \[\w+\]", partial(Scan.frame, is_amdgpu=False)),
     (r"Call Trace:", partial(Scan.frame, is_amdgpu=False)),
 )
 

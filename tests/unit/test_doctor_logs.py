@@ -120,6 +120,9 @@ FAULTS = [
     ("driver-not-loaded?", "ROCk module is NOT loaded", "Unable to open /dev/kfd read-write: Invalid argument"),
     ("gpu-init-failed?", NO_RESUME),
     ("gpu-reset", RESET, NO_RESUME),
+    ("driver-crash", "Unable to handle kernel paging request at 0010", "Call trace:", " gmc_init+0x1/0x9 [amdgpu]"),
+    ("driver-crash", "divide error: 0000 [#1] SMP NOPTI", "RIP: 0010:amdgpu_vm_init+0x1c/0x90"),
+    ("hung-tasks", HUNG, "Call Trace:", " dma_fence_wait_timeout+0x1/0x9", " amdgpu_vm_fini+0x1/0x9 [amdgpu]"),
 ]
 
 HARMLESS = [
@@ -143,6 +146,8 @@ HARMLESS = [
     ['Environment="HSA_OVERRIDE_GFX_VERSION=10.3.0"'],
     ['level=DEBUG msg="chat request" prompt="what does CUDA error: out of memory mean?"'],
     [found(), GOOD_LOAD[1], "load_tensors: Meta() model buffer size = 4000.00 MiB", STARTED],
+    [f"radeon {FIRST}: Fatal error during GPU init"],
+    [OOPS, "[ 12.1] RIP: 0010:arc_evict+0x1c/0x90 [zfs]"],
     SERVING,
 ]
 
@@ -178,6 +183,24 @@ def test_a_hint_that_may_be_about_something_else_only_warns(fault, lines):
 def test_a_doubt_ends_with_its_boot():
     other = "modprobe: ERROR: could not insert 'vboxdrv': Key was rejected by service"
     assert told(saved(BOOT, other, BOOT, REFUSED, kind="kernel")) == ["secure-boot?"]
+
+
+def test_a_wait_on_a_fence_alone_does_not_prove_amdgpu():
+    diagnosis = saved(HUNG, "Call Trace:", " dma_fence_default_wait+0x1/0x9", " intel_commit+0x1/0x9 [i915]")
+    assert (told(diagnosis), told(diagnosis, "warning")) == ([], ["hung-tasks?"])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[drm:smu_v11_0_i2c_xfer [amdgpu]] *ERROR* Received I2C_NAK_7B_ADDR_NOACK",
+        f"{CARD} Failed to read EEPROM table header, res:-5",
+        "amdgpu: Failed to retrieve minimum clocks.",
+        "nvme 0000:41:00.0: PCIe Bus Error: severity=Corrected, type=Physical Layer",
+    ],
+)
+def test_noise_of_working_hosts_is_not_suspicious(line):
+    assert saved(*SERVING, line)["findings"] == []
 
 
 def test_consequences_are_folded_under_a_certain_cause_only():
