@@ -12,6 +12,8 @@ _NETWORK = (
     r"(dial tcp|no such host|i/o time|TLS handshake|x509:|tls:|Proxy Authentication|connection reset"
     r"|server misbehaving|network is unreachable|HTTP response to HTTPS)"
 )
+# Ollama lists the targets from rocBLAS's files, so with none the files are missing.
+_NO_TARGETS = r"\[\]"
 _DEBUG = "Start Ollama with OLLAMA_DEBUG=1 and AMD_LOG_LEVEL=3, and run the doctor on the host."
 
 OLLAMA_FAULTS = (
@@ -126,7 +128,7 @@ OLLAMA_FAULTS = (
         "Run the doctor on the host, which finds the card's gfx target and the releases that serve it.",
         OLLAMA_ISSUE + "12600",
         signs=(
-            r"amdgpu (\[\d+\] gfx\w+ )?is not supported",
+            rf"amdgpu (\[\d+\] gfx\w+ )?is not supported(?!.*{_NO_TARGETS})",
             r"amdgpu (\[\d+\] )?too old",
             "no rocblas support for gfx target",
         ),
@@ -146,7 +148,12 @@ OLLAMA_FAULTS = (
         "From 0.30.0, set OLLAMA_IGPU_ENABLE=1; site.yml does that on a host with no other card. Up to 0.12.3, give "
         "the iGPU at least 1 GiB of VRAM in the firmware.",
         OLLAMA_ISSUE + "16433",
-        signs=("dropping integrated GPU", "unsupported Radeon iGPU detected", r"appears to be an iGPU.{0,60}skipping"),
+        signs=(
+            "dropping integrated GPU",
+            "unsupported Radeon iGPU detected",
+            r"appears to be an iGPU.{0,60}skipping",
+            r"iGPU detected \[\d+\] skipping",
+        ),
         explains=f"boot-race {_CPU}",
     ),
     Fault(
@@ -161,7 +168,10 @@ OLLAMA_FAULTS = (
             "no suitable rocm found",
             r"(libhipblas|librocblas|libamdhip64|libggml-hip|libhsa-runtime64)\S* cannot open shared object",
             r"failed to load \S{0,200}ggml-hip\.(so|dll)",
+            rf"amdgpu .{{0,20}}is not supported.{{0,400}}{_NO_TARGETS}",
+            "failed to lookup supported GFX types",
         ),
+        hints=(r"Dynamic LLM libraries[^\[]{1,12}\[cpu\w*( cpu\w*){0,5}\]",),
         explains=f"boot-race {_NO_CODE}",
     ),
     Fault(
@@ -206,7 +216,8 @@ OLLAMA_FAULTS = (
         OLLAMA_ISSUE + "16014",
         signs=(
             "wrong number of tensors; expected",
-            r"unknown model architecture(?!: '')",
+            # New releases have dropped mllama, so there the model is too old.
+            r"(unknown|unsupported) model architecture(?!: '(mllama)?')",
             "unknown pre-tokenizer type",
             "requires a newer version of Ollama",
             "pull model manifest: 412",
@@ -214,6 +225,8 @@ OLLAMA_FAULTS = (
         ),
         hints=(
             r"error loading model.{0,80}(missing tensor|tensor \S+ (not found|has wrong shape)|key not found in model)",
+            "error loading model hyperparameters",
+            r"Error: .{0,80}unsupported architecture",
             r"has invalid ggml type \d+",
             "may be incompatible with your version of Ollama",
         ),
@@ -262,7 +275,12 @@ OLLAMA_FAULTS = (
         "certificate on the host. Otherwise check the host's DNS and route.",
         OLLAMA_ISSUE + "1546",
         signs=(rf"{_PULL}.{{0,1500}}{_NETWORK}(?!.*retrying)", r"proxyconnect tcp(?!.*retrying)"),
-        hints=("max retries exceeded: (unexpected )?EOF",),
+        hints=(
+            "max retries exceeded: (unexpected )?EOF",
+            r"pull model manifest: (on pull registry responded with code )?40[37]\b",
+            r"pull model manifest: .{0,500}(Forbidden|EOF|deadline exceeded|Bad Gateway|Service Unavailable)",
+        ),
+        hint_severity="error",
     ),
     Fault(
         "port-in-use",
@@ -294,6 +312,7 @@ OLLAMA_FAULTS = (
         signs=(
             r"failure during (llama-server )?GPU discovery.*(timeout|deadline)",
             "GPU discovery watchdog timed out",
+            "llama-server discovery: timed out",
         ),
         symptom=True,
     ),

@@ -120,6 +120,7 @@ READERS: tuple[tuple[str, Callable[[Start, re.Match[str]], None]], ...] = (
     (rf"\b(gpu_type|compute|gfx_target|gfx)=\W?{_GFX}", Start.read_target),
     (rf"(GPU arch ?:|too old|GcnArchName:|amdgpu \[\d+\]|\(RADV) {_GFX}", Start.read_target),
     (rf"Device \d+: [^,]{{0,80}}, {_GFX}", Start.read_target),
+    (rf"rocBLAS error: Could not load .{{0,300}}Library_lazy_{_GFX}", Start.read_target),
     (r"detected amdgpu versions \[[\w ]{0,200}", Start.read_target),
     (r'description="([^"]{1,80})', Start.read_name),
     (r'name="?(1002:[0-9a-f]{4}|(?:AMD )?Radeon[^"=]{1,60})', Start.read_name),

@@ -123,6 +123,19 @@ FAULTS = [
     ("driver-crash", "Unable to handle kernel paging request at 0010", "Call trace:", " gmc_init+0x1/0x9 [amdgpu]"),
     ("driver-crash", "divide error: 0000 [#1] SMP NOPTI", "RIP: 0010:amdgpu_vm_init+0x1c/0x90"),
     ("hung-tasks", HUNG, "Call Trace:", " dma_fence_wait_timeout+0x1/0x9", " amdgpu_vm_fini+0x1/0x9 [amdgpu]"),
+    ("model-too-new?", "llama_model_load: error loading model hyperparameters: invalid n_rot: 64, expected 96"),
+    ("model-too-new?", 'Error: unsupported architecture "NewformerForCausalLM"'),
+    ("runner-crashed", "llama-server process has terminated: unknown model architecture: 'mllama'"),
+    ("proxy?", "Error: pull model manifest: 403: blocked by policy"),
+    ("proxy?", f"{PULL} Forbidden"),
+    ("backend-missing", 'msg="amdgpu is not supported (supported types:[])" gpu_type=gfx1100', ON_CPU),
+    ("backend-missing", 'msg="amdgpu is not supported" gpu_type=gfx1030 supported_types=[]', ON_CPU),
+    ("backend-missing", 'msg="failed to lookup supported GFX types: syntax error in pattern"', ON_CPU),
+    ("backend-missing?", 'msg="Dynamic LLM libraries" runners=[cpu]', ON_CPU),
+    ("backend-missing?", 'msg="Dynamic LLM libraries [cpu cpu_avx]"', ON_CPU),
+    ("silent-cpu-fallback", 'msg="Dynamic LLM libraries" runners="[cpu rocm_avx cpu_avx]"', ON_CPU),
+    ("igpu-dropped", 'msg="iGPU detected [0] skipping"', ON_CPU),
+    ("discovery-timeout", 'msg="llama-server discovery: timed out waiting for server startup"'),
 ]
 
 HARMLESS = [
@@ -148,6 +161,7 @@ HARMLESS = [
     [found(), GOOD_LOAD[1], "load_tensors: Meta() model buffer size = 4000.00 MiB", STARTED],
     [f"radeon {FIRST}: Fatal error during GPU init"],
     [OOPS, "[ 12.1] RIP: 0010:arc_evict+0x1c/0x90 [zfs]"],
+    ["Error: pull model manifest: file does not exist"],
     SERVING,
 ]
 
@@ -271,6 +285,7 @@ def test_windows_logs_name_the_target_and_whether_it_was_used():
     used = saved(vulkan, 'msg="model weights" device=Vulkan0 size="4.1 GiB"')
     assert (used["verdict"], used["gfx"], used["gpu_used"]) == ("ok", ["gfx1032"], True)
     assert saved(vulkan)["gpu_used"] is None
+    assert saved("rocBLAS error: Could not load D:\\rocm\\TensileLibrary_lazy_gfx1034.dat")["gfx"] == ["gfx1034"]
 
 
 # Their lines do not show the cause that the thread found.
