@@ -235,7 +235,7 @@ KERNEL_FAULTS = (
             rf"{_MODULES}: (Unknown symbol|disagrees about version)",
         ),
         # rocminfo also says so where lsmod is missing, or the driver is built in.
-        hints=(r"ROCk module is NOT (loaded|live)",),
+        hints=(r"ROCk module is NOT (loaded|live)", "amdgpu not found in modules"),
         doubts=(r"\bAble to open /dev/kfd",),
         hint_severity="error",
         explains=_NO_CARD,

@@ -326,6 +326,7 @@ OLLAMA_FAULTS = (
             r"\b(ROCm|CUDA|HIP) error: ",
             r"\brocBLAS error: (?!\S*.{0,30}blaslt)",
             r"(llama runner|llama-server) process (has terminated|no longer running)",
+            "error loading model: vk::",
             "model runner has unexpectedly stopped",
             r"timed out waiting for (llama runner|llama-server) to start(?!: context canceled)",
         ),

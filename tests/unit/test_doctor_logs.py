@@ -136,6 +136,9 @@ FAULTS = [
     ("silent-cpu-fallback", 'msg="Dynamic LLM libraries" runners="[cpu rocm_avx cpu_avx]"', ON_CPU),
     ("igpu-dropped", 'msg="iGPU detected [0] skipping"', ON_CPU),
     ("discovery-timeout", 'msg="llama-server discovery: timed out waiting for server startup"'),
+    ("discovery-crashed", CRASH + " OLLAMA_LIBRARY_PATH=C:\\Users\\me\\ollama", ON_CPU),
+    ("driver-not-loaded?", "Driver not initialized (amdgpu not found in modules)"),
+    ("gpu-reset?", "error loading model: vk::Device::waitForFences: ErrorDeviceLost"),
 ]
 
 HARMLESS = [

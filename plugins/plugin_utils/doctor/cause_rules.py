@@ -149,7 +149,9 @@ def _guess(patient: Patient, findings: Findings) -> None:
         cause = "The driver showed Ollama no card. Most often Ollama started before the driver, and it looks only once."
         findings.add("boot-race", [notes["no_amd_node"]], likely=True, cause=cause)
     is_open = not findings.have_cause_of("discovery-crashed") and "gfx-unsupported" not in findings
-    if "discovery-crashed" in findings and is_open and not patient.targets and not _override(patient):
+    # On Windows, the driver and stray DLLs cause this crash too.
+    is_unnamed = not patient.targets and not _override(patient) and not patient.on_windows
+    if "discovery-crashed" in findings and is_open and is_unnamed:
         cause = "The release has no ROCm code for the card, as for an MI50 from 0.12.4 on. The log names no gfx target."
         findings.add("gfx-unsupported", findings["discovery-crashed"].evidence[:1], likely=True, cause=cause)
     if "discovery-timeout" in findings and patient.release in table.NEEDS_ROCM7_DRIVER:
