@@ -159,7 +159,8 @@ def test_the_bundle_holds_no_secret_name_or_address(tmp_path):
     everything = "\n".join(texts.values())
     assert not re.findall(r"hunter|\bjo\b|Smith|mallory|corp|10\.9\.8|db8|rack7|52:54", everything, re.IGNORECASE)
     assert json.loads(texts["gpu-doctor/doctor.json"])["findings"][0]["id"] == "gfx-unsupported"
-    assert told(saved(*texts["gpu-doctor/ollama.log"].splitlines()))[0] == "gfx-unsupported?"
+    # Alone, its C:\Users path makes it a Windows log, for which no cause is guessed.
+    assert told(saved(*texts["gpu-doctor/ollama.log"].splitlines())) == ["discovery-crashed", "silent-cpu-fallback"]
     assert (tmp_path / "b.tar.gz").stat().st_mode & 0o777 == 0o600
 
 
