@@ -46,11 +46,11 @@ scenarios: lab-setup
 	for role in $(notdir $(wildcard roles/*)); do $(BIN)/molecule test --scenario-name $$role </dev/null || exit; done
 
 integration: lab-setup
-	$(BIN)/pytest -q tests/integration
+	$(BIN)/pytest -q --durations=15 -m '$(MARKS)' tests/integration
 
 # In turn, since a machine has room for one lab.
 on-hosts: lab-setup
-	$(MAKE) --jobs=1 scenarios integration
+	$(MAKE) --jobs=1 scenarios integration MARKS='not slow'
 
 # The second core lints and runs the unit tests meanwhile.
 test:

@@ -23,7 +23,7 @@ def test_real_ollama_that_claims_the_gpu_fails(lab):
     assert service.api(host, "/api/tags")["models"] == []
 
 
-@pytest.mark.parametrize("system", ["debian13", "debian12"])
+@pytest.mark.parametrize("system", ["debian13", pytest.param("debian12", marks=pytest.mark.slow)])
 def test_the_gpu_passes_and_a_second_run_changes_nothing(lab, system):
     up = lab(standin=True, os=system)
     host = up.hosts[0]
@@ -58,6 +58,7 @@ def test_vulkan_gets_the_planned_card(lab):
     assert f"pci_id={FIRST}" in host.run("journalctl -u ollama -g 'inference compute'").stdout
 
 
+@pytest.mark.slow
 def test_a_failure_stops_the_rollout_and_a_refusal_does_not(lab):
     refused, canary, rest = lab(hosts=3, standin=True).hosts
     refused.set_cards("bmc")

@@ -95,6 +95,7 @@ _PLAN = {
 }
 
 
+@pytest.mark.slow
 def test_a_run_during_a_long_generation_disturbs_nothing(host):
     load_users_model(host)
     before = service.invocation(host)

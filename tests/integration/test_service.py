@@ -25,6 +25,7 @@ def test_a_bad_mirror_does_not_touch_the_service(serving_lab, host):
     assert service.invocation(host) == before and site().changed() == 0
 
 
+@pytest.mark.slow
 def test_a_run_killed_between_switch_and_restart_is_finished_by_the_next(serving_lab, host, tmp_path):
     site(**NEWER)
     site(**BACK)
@@ -70,6 +71,7 @@ def test_the_service_waits_for_late_cards_and_finds_them_renumbered(host):
     assert "2 x gfx906" in site().line()
 
 
+@pytest.mark.slow
 def test_cards_that_never_come_are_a_visible_failure(host, tmp_path):
     tasks(tmp_path, [role("ollama")], gpu_wait_seconds=2)
     host.set_cards("mi50,mi50:unbound")
