@@ -109,6 +109,8 @@ def webui(wishes: ComposeWishes) -> Service:
         "WEBUI_ADMIN_EMAIL": wishes.ollama_compose_webui_email,
         "ENABLE_SIGNUP": "false",
         "ENABLE_OPENAI_API": "false",
+        # Otherwise every chat carries tools, and Ollama refuses it for a model that has no tool support.
+        "DEFAULT_MODEL_PARAMS": '{"function_calling": "legacy"}',
     }
     ask = f"import http.client as h; c = h.HTTPConnection('{LOOPBACK}', {port}); c.request('GET', '/health')"
     return _service(

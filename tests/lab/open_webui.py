@@ -10,6 +10,8 @@ from .system import LabError, run
 PYTHON = "python3.11"
 # Speech, OCR and local embeddings, which bring gigabytes of PyTorch and are imported only when they are used.
 LEFT_OUT = ("accelerate", "faster-whisper", "opencv-python-headless", "rapidocr", "sentence-transformers")
+# pip resolves for this machine's 3.11, and redis asks for this only before 3.11.3. The image has 3.11.2.
+ADDED = ("async-timeout",)
 COMMAND = ["python3", "-m", "uvicorn", "open_webui.main:app", "--host", "0.0.0.0", "--port", "8080"]
 # The official image has the first three as its layout. The others make up for the parts that are left out.
 ENVIRONMENT = (
@@ -29,6 +31,7 @@ def site_packages(version: str) -> Path:
         run(*install, "--no-deps", f"open-webui=={version}", timeout=1800)
         metadata = (folder / f"open_webui-{version}.dist-info/METADATA").read_text().splitlines()
         needs = [line.removeprefix("Requires-Dist: ") for line in metadata if line.startswith("Requires-Dist: ")]
-        run(*install, *(need for need in needs if ";" not in need and not need.startswith(LEFT_OUT)), timeout=3600)
+        kept = [need for need in needs if ";" not in need and not need.startswith(LEFT_OUT)]
+        run(*install, *kept, *ADDED, timeout=3600)
 
-    return cached("open-webui", (version, PYTHON, LEFT_OUT), fill)
+    return cached("open-webui", (version, PYTHON, LEFT_OUT, ADDED), fill)

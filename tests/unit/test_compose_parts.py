@@ -78,6 +78,11 @@ def test_users_text_arrives_as_typed_through_each_of_the_three_files(texts):
     assert (ollama["ports"][0]["host_ip"], ollama["ports"][0]["published"]) == ("::1", "11500")
 
 
+def test_open_webui_offers_no_tools_to_models_that_may_lack_them():
+    environment = yaml.safe_load(files_of()["compose.yaml"])["services"]["open-webui"]["environment"]
+    assert json.loads(environment["DEFAULT_MODEL_PARAMS"]) == {"function_calling": "legacy"}
+
+
 def test_every_mounted_folder_is_written_and_grafana_finds_its_files_there():
     files = files_of("mi300x", monitoring_exporter="amd")
     services = yaml.safe_load(files["compose.yaml"])["services"]
