@@ -51,6 +51,7 @@ def test_a_card_that_the_driver_does_not_take_stops_the_run_before_ollama(lab):
     assert host.run("test -e /opt/ollama", check=False).returncode
 
 
+@pytest.mark.slow
 def test_vulkan_gets_the_planned_card(lab):
     host = lab(standin=True).hosts[0]
     assert "| vulkan | PROVEN" in site(ollama_version="0.24.0", gpu_exclude=[SECOND]).line()
@@ -73,6 +74,7 @@ def test_a_failure_stops_the_rollout_and_a_refusal_does_not(lab):
     assert "PROVEN" in run.line("gpu02") and "PROVEN" in run.line("gpu03")
 
 
+@pytest.mark.slow
 def test_removal_keeps_only_the_models(lab, tmp_path):
     host = lab(standin=True).hosts[0]
     site()

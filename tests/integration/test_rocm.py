@@ -8,6 +8,7 @@ from tests.ansible_runs import role, tasks
 ROCM = [role("rocm")]
 
 
+@pytest.mark.slow
 def test_releases_replace_each_other_across_both_layouts(lab, tmp_path):
     up = lab(gpus="mi210")
     host = up.hosts[0]

@@ -57,6 +57,7 @@ def test_values_arrive_as_typed_and_secrets_stay_secret(serving_lab, host):
     assert "hunter2" not in site("--diff", "-v").output
 
 
+@pytest.mark.slow
 def test_the_service_waits_for_late_cards_and_finds_them_renumbered(host):
     site(gpu_exclude=[SECOND])
     card = service.environment(host)["ROCR_VISIBLE_DEVICES"]
