@@ -12,10 +12,10 @@ from .changes import Changes
 from .errors import HostError
 from .files import Wanted
 from .records import read_record, write_record
+from .verdicts import PASSED, UNVERIFIED
 
 State = dict[str, Any]
 
-_PASSED = ("gpu", "cpu-as-planned")
 _NAMING = ("version", "backend", "folder")
 
 
@@ -48,7 +48,7 @@ class Return:
 class History:
     """`proven` is newest first. `given_up` is what the host last went back from, until a new state is proven.
 
-    Each way of deploying Ollama has a subclass that names its files. None of this starts or stops a server.
+    ServiceHistory names the files, for both deployments. None of this starts or stops a server.
     """
 
     record: Path
@@ -84,7 +84,7 @@ class History:
         `stale_invocation` is the running server's, if that started from other files.
         """
         state, proof = self.current(), read_record(self._at(layout.PROOF_RECORD)) or {}
-        has_passed = proof.get("verdict") in _PASSED + ("unverified",) * accept_unverified
+        has_passed = proof.get("verdict") in (*PASSED.values(), *[UNVERIFIED] * accept_unverified)
         if state is None or self.is_kept() or not has_passed or not self._speaks_for_disk(proof, stale_invocation):
             return
         state["model"] = (proof.get("model") or {}).get("name")

@@ -18,9 +18,7 @@ from .ollama_api import Api, Refused, Silent, is_embedder, weight_blobs
 from .probing import Server, is_probe, single_card_server
 from .records import read_record, write_record
 from .sysfs import Tree
-from .verdicts import UNVERIFIED, Finding, Observation, judge_answer, judge_load, judge_start, worst
-
-PASSED = {"rocm": "gpu", "vulkan": "gpu", "cpu": "cpu-as-planned"}
+from .verdicts import PASSED, UNVERIFIED, Finding, Observation, judge_answer, judge_load, judge_start, worst
 
 
 def _gist(model: dict[str, Any] | None) -> tuple[str, bool] | None:

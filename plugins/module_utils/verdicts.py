@@ -7,6 +7,7 @@ from typing import Any
 
 from .ollama_log import Load, Start, place_of
 
+PASSED = {"rocm": "gpu", "vulkan": "gpu", "cpu": "cpu-as-planned"}
 UNVERIFIED = "unverified"
 # Worst first. A fault that was seen outranks evidence that is missing.
 FAILURES = (

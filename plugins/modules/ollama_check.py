@@ -67,10 +67,10 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import layout
-from ..module_utils.proof import PASSED, Proof
+from ..module_utils.proof import Proof
 from ..module_utils.running import finish, plan_part
 from ..module_utils.summary import explain, host_line, speed_of
-from ..module_utils.verdicts import UNVERIFIED
+from ..module_utils.verdicts import PASSED, UNVERIFIED
 
 
 def prove(module: AnsibleModule) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from ..module_utils.compose_layout import (
 )
 from ..module_utils.listeners import contenders, describe
 from . import compose_services
+from .build_plan import SOURCES
 from .compose_services import INNER_PORTS, LOOPBACK, Service, is_loopback, pages, reached_at
 from .monitoring_plan import bracketed
 from .report import Report
@@ -61,7 +62,7 @@ def has_own_image(wishes: Wishes) -> bool:
 
 
 def check_image_wishes(wishes: Wishes, report: Report) -> None:
-    for name in ("ollama_build", "ollama_rocblas_overlay"):
+    for name in SOURCES.values():
         if getattr(wishes, name):
             remedy = "Put it in an image. Name that in ollama_compose_images, and its targets in ollama_build_targets."
             report.refuse("bad-value", f"{name} serves only bare metal.", remedy)

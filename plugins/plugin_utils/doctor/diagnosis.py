@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils.log_scan import FAULTS
-from ...module_utils.proof import PASSED
+from ...module_utils.verdicts import PASSED
 from ..versions import dotted
 from .cause_rules import judge_causes
 from .findings import Findings

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils.driver import has_module
 from ...module_utils.log_scan import FAULTS
-from ...module_utils.proof import PASSED
+from ...module_utils.verdicts import PASSED
 from .findings import Findings
 from .patient import Patient
 

@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils.pci_ids import INTEGRATED_TARGETS, TARGET_BY_ID
 from ...module_utils.server_start import Start
 from ..cards import Card, group_cards
+from ..overrides import HOST_WIDE
 from ..versions import Version, version
 
 _GPUS = ("rocm", "vulkan", "cuda")
@@ -97,7 +98,7 @@ class Patient:
         own = {target: line for name, line in ids.items() if (target := _target_of_id(name))}
         own |= {target: line for name, line in self.start["names"].items() if (target := _target_of_name(name))}
         # Under an override, ROCm reports the target that it was told.
-        return own if own and "HSA_OVERRIDE_GFX_VERSION" in self.settings else own | self.start["targets"]
+        return own if own and HOST_WIDE in self.settings else own | self.start["targets"]
 
     @cached_property
     def main_targets(self) -> list[str]:

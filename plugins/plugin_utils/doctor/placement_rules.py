@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...module_utils.pci_ids import INTEGRATED_TARGETS
+from ..overrides import HOST_WIDE
 from ..report import counted
 from .findings import Findings
 from .patient import Patient
@@ -75,7 +76,7 @@ def _judge_choice(patient: Patient, findings: Findings) -> None:
     has_discrete = any(target not in INTEGRATED_TARGETS for target in patient.targets)
     if integrated and len(integrated) < len(found):
         findings.add("igpu-selected", [device["line"] for device in found])
-    elif integrated and has_discrete and (patient.cards or "HSA_OVERRIDE_GFX_VERSION" not in patient.settings):
+    elif integrated and has_discrete and (patient.cards or HOST_WIDE not in patient.settings):
         findings.add("igpu-selected", [integrated[0]["line"], *patient.targets.values()], severity="error")
     elif has_discrete and "tensile-missing" in findings:
         lines = findings["tensile-missing"].evidence

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ...module_utils.proof import PASSED
+from ...module_utils.verdicts import PASSED
 
 
 def gibibytes(size: int | None) -> str:

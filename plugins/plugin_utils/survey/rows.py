@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils.proof import PASSED
 from ...module_utils.scrub import without_secrets
+from ...module_utils.verdicts import PASSED
 from ..cards import describe, group_cards
 from ..doctor.wording import cause_of
 from ..driver_plan import current_driver
