@@ -313,6 +313,10 @@ options:
     description: Where Ollama listens. Its API has no authentication.
     type: raw
     default: 127.0.0.1
+  ollama_allow_unauthenticated:
+    description: Must be true for an C(ollama_listen_address) beyond loopback.
+    type: raw
+    default: false
   ollama_port:
     description: The API's port.
     type: raw

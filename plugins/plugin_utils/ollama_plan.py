@@ -13,6 +13,7 @@ from .adoption import check_drop_ins, plan_adoption, serving_before
 from .build_plan import check_wishes, plan_code
 from .cards import Card
 from .compose_plan import check_image_wishes, has_own_image, plan_image
+from .compose_services import is_loopback
 from .environment import host_wide_override, server_environment, user_environment
 from .model_gate import check_store, fit_models
 from .model_needs import release_floor, study_models
@@ -46,6 +47,20 @@ def _check_neighbours(facts: dict[str, Any], wishes: Wishes, report: Report) -> 
             break
 
 
+def _check_exposure(wishes: Wishes, report: Report) -> None:
+    if is_loopback(wishes.ollama_listen_address):
+        return
+    message = f"ollama_listen_address is {wishes.ollama_listen_address}, and Ollama's API has no authentication."
+    if wishes.ollama_allow_unauthenticated:
+        report.warn(message)
+    else:
+        remedy = (
+            "Keep 127.0.0.1 and use an SSH tunnel or a proxy. To let anyone who reaches the port run, pull and "
+            "delete models, set ollama_allow_unauthenticated: true."
+        )
+        report.refuse("unauthenticated-api", message, remedy)
+
+
 def _check_room(facts: dict[str, Any], release: str, report: Report) -> None:
     if release in facts.get("ollama", {}).get("releases", []):
         return
@@ -64,8 +79,6 @@ def _warn(hardware: Hardware, serving: Serving, wishes: Wishes, report: Report) 
         report.warn(f"{name} is newer than the table ({dotted(table.NEWEST)}) and untested. The proof decides.")
     if serving.release in table.LEAKS_MEMORY:
         report.warn(f"{name} has {table.LEAKS_MEMORY.meaning}. Keep its port off the network.")
-    if not wishes.ollama_listen_address.startswith("127.") and wishes.ollama_listen_address != "::1":
-        report.warn(f"Ollama listens on {wishes.ollama_listen_address}, and its API has no authentication.")
     if hardware.user_overrides and serving.backend != "rocm":
         report.warn(f"{HOST_WIDE} means something only to ROCm, and is left out.")
     halved = [card.pci for card in hardware.cards if card.vbios == table.HALF_VRAM_VBIOS]
@@ -104,6 +117,7 @@ def plan_ollama(
     hardware = Hardware(cards, driver, overrides, release_floor(models), built_for, has_overlay)
     check_store(facts, wishes, models, report)
     _check_neighbours(facts, wishes, report)
+    _check_exposure(wishes, report)
     installed = facts["ollama"]
     configured = serving_before(installed)
     serving = choose_serving(hardware, wishes, configured, report)

@@ -164,6 +164,9 @@ class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
     ollama_listen_address: str = wish(
         "ollama", "127.0.0.1", values.ip_address, "Where Ollama listens. Its API has no authentication."
     )
+    ollama_allow_unauthenticated: bool = wish(
+        "ollama", False, values.boolean, "Must be true for an `ollama_listen_address` beyond loopback."
+    )
     ollama_port: int = wish("ollama", 11434, values.whole_number(1024, 65535), "The API's port.")
     ollama_models_dir: str = wish(
         "ollama",

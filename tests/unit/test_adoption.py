@@ -52,7 +52,7 @@ def test_its_release_stays_if_that_can_serve_the_cards(host, theirs, planned):
 def test_its_clients_are_not_cut_off_and_other_units_are_not_taken(host):
     found = host({layout.UNIT: UNIT + "Environment=OLLAMA_HOST=0.0.0.0\n"})
     assert "listens on 0.0.0.0" in problem(found).message
-    assert plan(found, ollama_listen_address="0.0.0.0")["ollama"]["adopt"]
+    assert plan(found, ollama_listen_address="0.0.0.0", ollama_allow_unauthenticated=True)["ollama"]["adopt"]
     assert problem(host({layout.UNIT: UNIT.replace("User=ollama", "User=me")})).id == "foreign-install"
 
 

@@ -100,6 +100,21 @@ def test_another_server_on_the_port():
     assert decide(host, {}, parts=["tuning"]).plan
 
 
+@pytest.mark.parametrize("deployment", ["systemd", "compose"])
+@pytest.mark.parametrize("address", ["0.0.0.0", "::", "10.0.0.5", " FD00::1\r\n"])
+def test_listening_beyond_loopback_takes_consent(deployment, address):
+    wishes = {"ollama_deployment": deployment, "ollama_listen_address": address}
+    refusal = problem(facts(), **wishes)
+    assert refusal.id == "unauthenticated-api" and "ollama_allow_unauthenticated: true" in refusal.remedy
+    assert warned(plan(facts(), **wishes, ollama_allow_unauthenticated=" Yes"), "no authentication")
+    assert decide(facts(), wishes, parts=["tuning"]).plan
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2", "::1", "0:0:0:0:0:0:0:1"])
+def test_loopback_takes_no_consent(address):
+    assert not warned(plan(facts(), ollama_listen_address=address), "no authentication")
+
+
 def test_somebody_elses_unit():
     host = facts()
     host["ollama"]["unit"] = "/etc/systemd/system/ollama.service"
