@@ -21,6 +21,7 @@
       changed_when: false
 
     - name: Gate the host
+      timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stuck_seconds') }}"
       block:
         - name: Detect and decide
           ansible.builtin.import_role:
@@ -33,7 +34,7 @@
 
         - name: Note the plan
           ansible.builtin.set_fact:
-            __gfx_line: "{{ gfx_plan.summary }} | UNTOUCHED or unfinished: the rollout stopped"
+            __gfx_line: "{{ gfx_plan.summary }} | UNTOUCHED: the rollout stopped"
       rescue:
         - name: Keep the refusal for the report
           ansible.builtin.set_fact:

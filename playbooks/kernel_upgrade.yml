@@ -4,20 +4,21 @@
   vars:
     __preflight_parts: [cards, ollama, kernel_trial]
 
-- name: Try the new kernel, in batches
+- name: Try the new kernel on the hosts in turn
   hosts: "{{ groups.gfx_accepted | default('!all') }}"
-  serial: "{{ gfx_batches | default([1, '25%']) }}"
+  strategy: linear
   gather_facts: false
   become: true
+  tags: [always]
   vars:
     gfx_planned: true
+    __gfx_steps: ../kernel_upgrade.yml
   tasks:
-    - name: Stop after a failed batch
-      ansible.builtin.meta: end_play
-      when: groups.gfx_failed is defined
-
-    - name: Upgrade the kernel
+    - name: Prepare, while the host serves as before
       block:
+        - name: Lock the host
+          ansible.builtin.import_tasks: tasks/rollout/lock.yml
+
         - name: Find the kernel to try
           gfxfleet.rocm.kernel_trial:
             step: find
@@ -25,27 +26,25 @@
             lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
           register: __gfx_upgrade
 
-        - name: Prove the host first, so that a later failure is the new kernel's
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.verify
-          when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
-
-        - name: Try it
-          ansible.builtin.include_tasks: tasks/kernel_trial.yml
+        - name: Refuse a kernel that the driver is known not to build on
+          gfxfleet.rocm.gfx_gate:
+            facts: "{{ ansible_facts.amd_gpu }}"
+            parts: [kernel_trial]
+            trial_kernel: "{{ __gfx_upgrade.kernel }}"
           when: __gfx_upgrade.kernel is not none
 
-        - name: Note the result
+        - name: Work out the host's part in the rollout
           ansible.builtin.set_fact:
-            __gfx_line: >-
-              kernel {{ ansible_facts.amd_gpu.kernel.running }} |
-              {{ verify_result.summary }}
+            __gfx_work: "{{ lookup('gfxfleet.rocm.rollout', 'work', changes=[__gfx_upgrade.kernel] | select) }}"
+            __gfx_state: waiting
       rescue:
-        - name: Note the failure
-          ansible.builtin.import_tasks: tasks/note_failure.yml
+        - name: Leave the host out
+          ansible.builtin.import_tasks: tasks/rollout/leave_out.yml
 
-        - name: Go back to the old kernel
-          ansible.builtin.include_tasks: tasks/kernel_return.yml
-          when: __gfx_on_trial | default(false) and not ansible_check_mode
+    - name: Roll out
+      ansible.builtin.import_tasks: tasks/rollout/turns.yml
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+  vars:
+    __gfx_is_rollout: true

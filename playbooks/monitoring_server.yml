@@ -6,7 +6,7 @@
   become: true
   tags: [monitoring, monitoring_server]
   tasks:
-    - name: Stop after a failed batch
+    - name: Stop after a failure in the fleet
       ansible.builtin.meta: end_play
       when: groups.gfx_failed is defined
 

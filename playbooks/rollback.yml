@@ -5,54 +5,50 @@
     __preflight_parts: [ollama]
     __preflight_as_installed: true
 
-- name: Go back and prove it, in batches
+- name: Go back and prove it, on the hosts in turn
   hosts: "{{ groups.gfx_accepted | default('!all') }}"
-  serial: "{{ gfx_batches | default([1, '25%']) }}"
+  strategy: linear
   gather_facts: false
   become: true
+  tags: [always]
   vars:
     gfx_planned: true
     __preflight_as_installed: true
+    __gfx_steps: ../rollback.yml
   tasks:
-    - name: Stop after a failed batch
-      ansible.builtin.meta: end_play
-      when: groups.gfx_failed is defined
-
-    - name: Go back
-      vars:
-        __gfx_move: >-
-          {{ ('would roll' if ansible_check_mode else 'rolled') ~ ' back to ' ~ __ollama_return.went_back_to
-             if __ollama_return.went_back_to else 'no rollback needed' }}
+    - name: Prepare, while the host serves as before
       block:
-        - name: Put back the earlier release and its settings
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.ollama
-            tasks_from: rollback
+        - name: Lock the host
+          ansible.builtin.import_tasks: tasks/rollout/lock.yml
 
-        - name: Prove it
-          ansible.builtin.import_tasks: tasks/prove_after_boot.yml
-          when: __ollama_return.can_be_proven and not ansible_check_mode
+        - name: See where the host would go
+          gfxfleet.rocm.ollama_state:
+            step: rollback
+            version: "{{ gfx_plan.rollback_version or omit }}"
+            accept_unverified: "{{ gfx_plan.verify.accept_unverified }}"
+          check_mode: true
+          diff: false
+          changed_when: false
+          timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stuck_seconds') }}"
+          register: __gfx_way_back
 
-        - name: Note the result
+        - name: Work out the host's part in the rollout
           ansible.builtin.set_fact:
-            __gfx_line: "{{ verify_result.summary | default(gfx_plan.summary ~ ' | NOT PROVEN') }} | {{ __gfx_move }}"
+            __gfx_work: "{{ lookup('gfxfleet.rocm.rollout', 'work', changes=[__gfx_way_back.went_back_to] | select) }}"
+            __gfx_state: waiting
       rescue:
-        # Nothing has changed on such a host, so the others go on.
+        - name: Leave the host out
+          ansible.builtin.import_tasks: tasks/rollout/leave_out.yml
+
         - name: Note that there is no way back
           ansible.builtin.set_fact:
-            __gfx_failed: true
-            __gfx_line: "{{ gfx_plan.summary }} | NOT ROLLED BACK: {{ __ollama_return.msg }}"
-          when: __ollama_return.refused | default(false)
+            __gfx_line: "{{ gfx_plan.summary }} | NOT ROLLED BACK: {{ __gfx_way_back.msg }}"
+          when: __gfx_way_back.refused | default(false)
 
-        - name: Note the failure
-          when: not __ollama_return.refused | default(false)
-          block:
-            - name: Hold back the other hosts
-              ansible.builtin.import_tasks: tasks/note_failure.yml
-
-            - name: Say how far it got
-              ansible.builtin.set_fact:
-                __gfx_line: "{{ __gfx_line }} | {{ 'THE ROLLBACK FAILED' if __ollama_return is failed else __gfx_move }}"
+    - name: Roll out
+      ansible.builtin.import_tasks: tasks/rollout/turns.yml
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+  vars:
+    __gfx_is_rollout: true

@@ -2,102 +2,53 @@
 - name: Gate every host
   ansible.builtin.import_playbook: gate.yml
 
-- name: Apply the plan and prove it, in batches
+- name: Stage the downloads, then change and prove the hosts in turn
   hosts: "{{ groups.gfx_accepted | default('!all') }}"
-  serial: "{{ gfx_batches | default([1, '25%']) }}"
+  strategy: linear
   gather_facts: false
   become: true
   vars:
     gfx_planned: true
+    __gfx_steps: ../site/{{ 'prove' if __gfx_work.plan is none else 'change' }}.yml
   tasks:
-    - name: Stop after a failed batch
-      ansible.builtin.meta: end_play
-      when: groups.gfx_failed is defined
-      tags: [always]
-
-    - name: Converge
+    - name: Prepare, while the host serves as before
       block:
-        - name: Set up the driver
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.amdgpu
-          tags: [amdgpu]
+        - name: Lock the host
+          ansible.builtin.import_tasks: tasks/rollout/lock.yml
 
-        - name: Install ROCm
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.rocm
-          tags: [rocm]
-
-        - name: Tune the host
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.host_tuning
-          tags: [host_tuning]
-
-        - name: Reboot if needed
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.reboot
-          tags: [reboot]
-
-        - name: Require every card to be up
-          ansible.builtin.include_role:
-            name: gfxfleet.rocm.preflight
-          vars:
-            __preflight_require_driver: true
-          when:
-            - gfx_plan.amdgpu.unbound | default([]) | length > 0 or gfx_plan.reboot.driver_pending
-            - not ansible_check_mode
-          tags: [amdgpu, ollama, verify]
-
-        - name: Free the ports of a Compose stack that the host is leaving
-          gfxfleet.rocm.compose_setup:
-            step: remove
-          when: gfx_plan.compose is none and 'gfxfleet' in ansible_facts.amd_gpu.docker.projects
-          tags: [ollama]
-
-        - name: Set up monitoring
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.monitoring
-          tags: [monitoring]
-
-        - name: Deploy Ollama
-          ansible.builtin.import_role:
-            name: gfxfleet.rocm.ollama
-          tags: [ollama, ollama_compose]
-
-        # A failed pull is no fault of a new release, so the proof still decides whether that stays.
-        - name: Set up the models, and prove the host
+        - name: See what would change
+          when: ansible_facts.amd_gpu.ollama.unit_is_ours
+          check_mode: true
+          diff: true
+          timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stuck_seconds') }}"
           block:
-            - name: Set up the models
-              ansible.builtin.import_role:
-                name: gfxfleet.rocm.ollama_models
-              tags: [ollama_models]
-          always:
-            - name: Prove it
-              ansible.builtin.import_role:
-                name: gfxfleet.rocm.verify
-              tags: [verify]
+            - name: Look at every part
+              ansible.builtin.import_tasks: tasks/site/look.yml
 
-            - name: Keep it as the state to go back to
-              ansible.builtin.import_role:
-                name: gfxfleet.rocm.ollama
-                tasks_from: keep
-              tags: [verify]
-
-        - name: Note the result
+        - name: Work out the host's part in the rollout
           ansible.builtin.set_fact:
-            __gfx_line: "{{ verify_result.summary | default(gfx_plan.summary ~ ' | NOT PROVEN: verify did not run') }}"
-          tags: [always]
-      rescue:
-        - name: Note the failure
-          ansible.builtin.import_tasks: tasks/note_failure.yml
+            __gfx_work: "{{ lookup('gfxfleet.rocm.rollout', 'site_work') }}"
+            __gfx_state: waiting
           tags: [always]
 
-        - name: Go back from what is not proven
-          ansible.builtin.include_tasks: tasks/go_back.yml
-          when: not ansible_check_mode
-          tags: [always]
+        - name: Stage the downloads
+          ansible.builtin.include_role:
+            name: gfxfleet.rocm.ollama
+            tasks_from: stage
+            apply: {tags: [ollama, ollama_compose]}
+          when: __gfx_work.stages and not ansible_check_mode
+          tags: [ollama, ollama_compose]
+      rescue:
+        - name: Leave the host out
+          ansible.builtin.import_tasks: tasks/rollout/leave_out.yml
+
+    - name: Roll out
+      ansible.builtin.import_tasks: tasks/rollout/turns.yml
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+  vars:
+    __gfx_is_rollout: true
 
 # Last, so that a server that is down does not cost the fleet its report.
 - name: Set up the central monitoring server

@@ -1,10 +1,4 @@
 ---
-- name: Refuse a kernel that the driver is known not to build on
-  gfxfleet.rocm.gfx_gate:
-    facts: "{{ ansible_facts.amd_gpu }}"
-    parts: [kernel_trial]
-    trial_kernel: "{{ __gfx_upgrade.kernel }}"
-
 - name: From here on, a failure has something to undo
   ansible.builtin.set_fact:
     __gfx_on_trial: true
@@ -18,6 +12,10 @@
 - name: Boot and judge it
   when: not ansible_check_mode
   block:
+    - name: Drain the host for its reboot
+      ansible.builtin.include_tasks: rollout/drain.yml
+      when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
+
     - name: Boot it, unless a run that died has done so
       ansible.builtin.include_role:
         name: gfxfleet.rocm.reboot

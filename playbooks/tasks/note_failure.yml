@@ -8,7 +8,7 @@
       {{ ansible_failed_result.summary
          | default(gfx_plan.summary ~ ' | FAILED at "' ~ ansible_failed_task.name ~ '"') }}
 
-- name: Hold back the later batches
+- name: Hold back the central servers
   ansible.builtin.group_by:
     key: gfx_failed
   changed_when: false

@@ -9,6 +9,7 @@
     - name: Note that it serves
       ansible.builtin.set_fact:
         __gfx_line: "{{ __gfx_line }} | the host is proven again"
+        __gfx_serves: true
   rescue:
     - name: Note that it does not
       ansible.builtin.set_fact:

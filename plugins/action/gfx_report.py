@@ -10,6 +10,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..plugin_utils.rollout_summary import settled, summary
 from ..plugin_utils.survey.formats import all_well, table
 from ..plugin_utils.survey.rows import run_row, surveyed_row
 from ..plugin_utils.survey.writing import compared, write_report
@@ -28,12 +29,17 @@ _VARIABLES = (
     "__gfx_problems",
     "__gfx_line",
     "__gfx_failed",
+    "__gfx_state",
+    "__gfx_drained",
 )
 
 
-def _row(kind: str, host: str, host_variables: Any) -> dict[str, Any]:
-    # Plain data, which is much quicker to walk than Ansible's lazy containers.
-    known = json.loads(json.dumps({name: host_variables[name] for name in _VARIABLES if name in host_variables}))
+def _known(host_variables: Any) -> dict[str, Any]:
+    """Plain data, which is much quicker to walk than Ansible's lazy containers."""
+    return dict(json.loads(json.dumps({name: host_variables[name] for name in _VARIABLES if name in host_variables})))
+
+
+def _row(kind: str, host: str, known: dict[str, Any]) -> dict[str, Any]:
     if kind == "last-run":
         return run_row(host, known)
     return surveyed_row(host, known.get("__gfx_doctor", {}), known.get("gfx_plan"), known.get("__gfx_problems", []))
@@ -49,9 +55,10 @@ class ActionModule(ActionBase):
         kind, folder, files = options["kind"], Path(options["dest"]).resolve(), []
         if not options["hosts"]:
             raise AnsibleActionFail("hosts is empty. Name the hosts to report on.")
-        rows = compared(
-            (_row(kind, host, variables["hostvars"][host]) for host in options["hosts"]), variables["groups"]
-        )
+        hosts = {host: _known(variables["hostvars"][host]) for host in options["hosts"]}
+        lost = set(variables["ansible_play_hosts_all"]) - set(variables["ansible_play_hosts"])
+        hosts |= {host: settled(hosts[host]) for host in lost & hosts.keys() if kind == "last-run"}
+        rows = compared((_row(kind, host, known) for host, known in hosts.items()), variables["groups"])
         try:
             files = [] if self._task.check_mode else write_report(rows, folder, kind, _TITLES[kind])
         except OSError as error:
@@ -60,8 +67,14 @@ class ActionModule(ActionBase):
             if kind == "survey":
                 raise AnsibleActionFail(message) from None
             Display().warning(message)
+        lines = summary(hosts, "__gfx_is_rollout" in variables, variables.get("ansible_limit"))
         return {
             "changed": False,
+            **(
+                {"summary": "\n".join([*lines, *(f"Report: {path}" for path in files[:1]), ""])}
+                if kind == "last-run"
+                else {}
+            ),
             "all_well": all_well(rows),
             "status": {row["host"]: row["status"] for row in rows},
             "table": table(rows),

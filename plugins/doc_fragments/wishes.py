@@ -184,6 +184,40 @@ options:
     description: Seconds that each image's pull may take, and the services' start.
     type: raw
     default: 3600
+  gfx_batches:
+    description: The sizes of the batches after the canaries, in hosts or percent. The last repeats, and
+      C(0) is all the rest.
+    type: raw
+    default:
+      - 5%
+      - 10%
+      - 25%
+  gfx_failure_budget:
+    description: How many hosts, or what percentage, may fail without stopping the rollout.
+    type: raw
+    default: 0
+  gfx_drain_tasks:
+    description: A file of your tasks that take a host out of service before a restart or reboot.
+    type: raw
+  gfx_restore_tasks:
+    description: A file of your tasks that put it back, once it serves again.
+    type: raw
+  gfx_drain_seconds:
+    description: How long requests in flight may take to finish before that.
+    type: raw
+    default: 300
+  gfx_stuck_seconds:
+    description: How long a read-only step may take before a host is left out.
+    type: raw
+    default: 300
+  gfx_lock_hours:
+    description: How long a run that has died keeps other controllers off a host.
+    type: raw
+    default: 24
+  gfx_break_lock:
+    description: Whether to take a host from another run.
+    type: raw
+    default: false
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.

@@ -34,6 +34,11 @@ class Changes:
     diffs: list[Diff] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def are_made(self) -> bool:
+        """Whether the host is as a real run leaves it, so that check mode can judge the outcome too."""
+        return not self.check_mode or not (self.actions or self.diffs)
+
     def will(self, action: str) -> bool:
         """Notes an action, and says whether to carry it out."""
         self.actions.append(action)

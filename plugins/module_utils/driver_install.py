@@ -226,7 +226,7 @@ class DriverInstall:
         self._serve_kernels()
         upcoming = self.facts["boot"]["pin"]["avoid"] if self.facts["boot"]["pin"] else self.facts["kernel"]["next"]
         lacks = upcoming in kernels_to_serve(self.facts) and not self.facts["driver"]["on_disk"].get(upcoming)
-        if lacks and upcoming != self.facts["kernel"]["running"] and not self.changes.check_mode:
+        if lacks and upcoming != self.facts["kernel"]["running"] and self.changes.are_made:
             raise HostError(f"The kernel {upcoming} has no amdgpu module. Remove it, or use amdgpu_driver: dkms.")
 
     def _remove_blacklist(self) -> None:

@@ -65,5 +65,6 @@ def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[st
             "ollama": ollama,
             "models": read_models(tree, places),
             "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},
+            "locked_since": (read_record(tree.path(str(layout.LOCK_RECORD))) or {}).get("since"),
             "warnings": tree.warnings,
         }

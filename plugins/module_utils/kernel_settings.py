@@ -59,6 +59,7 @@ class KernelSettings:
 
     def converge(self) -> None:
         self.record = read_record(layout.SETTINGS_RECORD) or {}
+        before = dict(self.record)
         self._sysctl()
         with self.changes.chores_after():
             self._arguments()
@@ -68,11 +69,14 @@ class KernelSettings:
         for state in ("hold", "unhold"):
             if self.plan[state] and self.changes.will(f"{state} {' '.join(self.plan[state])}"):
                 self.apt.mark(state, self.plan[state])
+        if self.record != before and not (self.changes.actions or self.changes.diffs):
+            self.changes.will(f"update {layout.SETTINGS_RECORD}")
 
     def _note(self, key: str, value: Any) -> None:
-        if (self.record.get(key) or None) != (value or None) and not self.changes.check_mode:
+        if (self.record.get(key) or None) != (value or None):
             self.record[key] = value
-            write_record(layout.SETTINGS_RECORD, self.record)
+            if not self.changes.check_mode:
+                write_record(layout.SETTINGS_RECORD, self.record)
 
     def _sysctl(self) -> None:
         wanted = self.plan["sysctl"]
@@ -96,6 +100,8 @@ class KernelSettings:
         changed = self.changes.files(managed_file(ARGUMENTS, line), chores=(UPDATE_GRUB,))
         if not changed and self._absent_arguments():
             self.changes.owe(UPDATE_GRUB)
+            if self.changes.check_mode:
+                self.changes.will(f"run {UPDATE_GRUB}")
 
     def _absent_arguments(self) -> list[str]:
         upcoming = (boot_default.read()["arguments"] or []) if self.plan["arguments"] else []

@@ -32,6 +32,8 @@ ROCM_RECORD = Path("/var/lib/gfxfleet/rocm.json")
 SETTINGS_RECORD = Path("/var/lib/gfxfleet/kernel-settings.json")
 REBOOT_RECORD = Path("/var/lib/gfxfleet/reboot.json")
 TRIAL_RECORD = Path("/var/lib/gfxfleet/kernel-trial.json")
+LOCK_RECORD = Path("/var/lib/gfxfleet/lock.json")
+DRAINED_RECORD = Path("/var/lib/gfxfleet/drained.json")
 CHORES = Path("/var/lib/gfxfleet/chores")
 
 # The first line of every text file that the collection owns holds this.

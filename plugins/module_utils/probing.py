@@ -59,13 +59,17 @@ class Server:
         return known if len(known) == len(counts) else None
 
     def _finished_load(self, sha256: str, earlier_loads: int = 0) -> ollama_log.Load | None:
-        def read() -> ollama_log.Load | None:
-            return self.log().last_load(sha256, earlier_loads)
+        load: ollama_log.Load | None = None
 
-        _wait_until(lambda: (load := read()) and load.finished, JOURNAL_LAG_SECONDS)
+        def read() -> ollama_log.Load | None:
+            nonlocal load
+            return (load := self.log().last_load(sha256, earlier_loads))
+
+        _wait_until(lambda: (now := read()) and now.finished, JOURNAL_LAG_SECONDS)
         # The server's last line can overtake the runner's, which pass through a pipe. Some models have no cache.
-        _wait_until(lambda: (load := read()) and load.cache, RUNNER_LAG_SECONDS)
-        return read()
+        if not (load and load.cache):
+            _wait_until(lambda: (now := read()) and now.cache, RUNNER_LAG_SECONDS)
+        return load
 
     def _listing(self) -> dict[str, Any] | None:
         return next(filter(is_probe, self.api.loaded()), None)

@@ -56,9 +56,10 @@ class RocmInstall:
         if missing or unwanted or (repository and not ROCM.is_set_up(repository)):
             self._install(missing, sorted(unwanted))
         self._expose(self.plan["prefix"], self.plan["kernel_folders"] != [])
-        if not self.changes.check_mode:
-            if record["packages"] != wanted or record["release"] != self.plan["release"]:
-                write_record(layout.ROCM_RECORD, {"release": self.plan["release"], "packages": wanted})
+        is_noted = record["packages"] == wanted and record["release"] == self.plan["release"]
+        if not is_noted and self.changes.will("note the packages as the role's"):
+            write_record(layout.ROCM_RECORD, {"release": self.plan["release"], "packages": wanted})
+        if self.changes.are_made:
             self._check_kernels()
 
     def _is_another(self, name: str, installed: dict[str, str]) -> bool:

@@ -109,8 +109,8 @@ def _switch(plan: dict[str, Any], files: list[Wanted], history: ServiceHistory, 
     return bool(changing & set(INPUTS))
 
 
-def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
-    """Switches to a release and has it running. Says whether that is the last good state."""
+def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> dict[str, bool]:
+    """Switches to a release and has it running. Says whether that is the last good state, and stops a server."""
     release = layout.RELEASES / plan["folder"]
     if not changes.check_mode and not record_of(release):
         raise HostError(f"Ollama {plan['version']} is not unpacked in {release}. Run ollama_release first.")
@@ -124,7 +124,7 @@ def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
         changes.files(Wanted(layout.COMMAND, "link", f"{layout.CURRENT_RELEASE}/bin/ollama"))
     unit = systemd.show(layout.SERVICE, "ActiveState", "MainPID", "InvocationID", "UnitFileState")
     reason = _reason_to_start(unit, inputs_change)
-    if not changes.check_mode and not reason and systemd.needs_reload(layout.SERVICE, CARDS_SERVICE):
+    if not reason and systemd.needs_reload(layout.SERVICE, CARDS_SERVICE) and changes.will("reload the units"):
         run("systemctl", "daemon-reload")
     if unit["UnitFileState"] != "enabled" and changes.will("enable the service"):
         run("systemctl", "enable", layout.SERVICE)
@@ -132,10 +132,10 @@ def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> bool:
         _note_store()
         restart(plan["wait_seconds"])
     # Also without a restart: just after a boot, it may be running and not yet listening.
-    if not changes.check_mode:
+    if changes.are_made:
         _wait_for_api(Api(plan["listen_address"], plan["port"]))
         if stale_invocation():
             raise HostError("systemd did not restart Ollama, which still runs as before. See `systemctl cat ollama`.")
     if inputs_change and not changes.check_mode:
         history.prune()
-    return history.is_kept()
+    return {"kept": history.is_kept(), "restarts": bool(reason) and unit["ActiveState"] == "active"}

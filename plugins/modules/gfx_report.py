@@ -48,6 +48,10 @@ status:
   description: By host, V(fault), V(unreachable), V(could-not-tell), V(warning) or V(ok).
   returned: success
   type: dict
+summary:
+  description: A line for each host and, after a rollout, how to go on.
+  returned: for V(last-run)
+  type: str
 table:
   description: The report as text.
   returned: success

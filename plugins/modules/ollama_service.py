@@ -41,6 +41,10 @@ kept:
   description: Whether the release and its settings are the last good state.
   returned: success
   type: bool
+restarts:
+  description: Whether a running server was restarted, or in check mode would be.
+  returned: success
+  type: bool
 """
 
 from typing import Any
@@ -57,8 +61,8 @@ def converge(module: AnsibleModule) -> dict[str, Any]:
     keys = ("version", "folder", "listen_address", "port", "wait_seconds", "adopt", "accept_unverified")
     changes = Changes(module.check_mode)
     files = [wanted_file(entry) for entry in module.params["files"] or ()]
-    kept = serve(plan_part(module, "release", *keys), files, changes)
-    return {**changes.result(), "kept": kept}
+    outcome = serve(plan_part(module, "release", *keys), files, changes)
+    return {**changes.result(), **outcome}
 
 
 def main() -> None:

@@ -95,14 +95,15 @@ def _within_limit(items: Any) -> None:
         raise BadValue(f"has more than the limit of {MAX_ITEMS} entries", "Shorten it.")
 
 
-def list_of(parse_item: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
+def list_of(parse_item: Callable[[Any], Any], keep_repeats: bool = False) -> Callable[[Any], tuple[Any, ...]]:
     def parse(value: Any) -> tuple[Any, ...]:
         items = _from_json(value)
         if isinstance(items, str):
             items = [item for item in text(items).split(",") if item.strip()]
         items = items if isinstance(items, list | tuple) else [items]
         _within_limit(items)
-        return tuple(dict.fromkeys(map(parse_item, items)))
+        parsed = map(parse_item, items)
+        return tuple(parsed if keep_repeats else dict.fromkeys(parsed))
 
     return parse
 

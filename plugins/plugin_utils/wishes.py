@@ -17,6 +17,7 @@ from .compose_wishes import ComposeWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
 from .report import Report
+from .rollout_wishes import RolloutWishes
 from .table import amd
 from .table.ollama import VARIABLES
 from .values import BadValue, nearest
@@ -29,7 +30,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(RolloutWishes, ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -211,7 +212,7 @@ class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
 
 SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fields(Wishes)}
 
-_OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
+_OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_hosts"}
 _OUR_OTHER_VARIABLES |= {"ollama_models_result"}
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
 _TYPO_SIMILARITY = 0.88

@@ -21,11 +21,7 @@
 
 - name: Write the udev rules and the login limits
   gfxfleet.rocm.host_files:
-    files:
-      - path: "{{ __host_tuning_files.udev }}"
-        content: "{{ lookup('ansible.builtin.template', 'udev.rules.j2') }}"
-      - path: "{{ __host_tuning_files.limits }}"
-        content: "{{ lookup('ansible.builtin.template', 'limits.conf.j2') }}"
+    files: "{{ __host_tuning_wanted_files }}"
 
 - name: Apply the rules to the device nodes that are already there
   ansible.builtin.command:

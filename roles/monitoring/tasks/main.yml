@@ -9,12 +9,8 @@
 - name: Run the exporters, the watcher and the recorder
   gfxfleet.rocm.monitoring_setup:
     plan: "{{ gfx_plan.monitoring }}"
-    program: "{{ query('gfxfleet.rocm.host_program', 'monitor', folder=__monitoring_program) }}"
-    units:
-      gfxfleet-exporter.service: "{{ lookup('ansible.builtin.template', 'exporter.service.j2') }}"
-      gfxfleet-watcher.service: "{{ lookup('ansible.builtin.template', 'watcher.service.j2') }}"
-      gfxfleet-watcher.timer: "{{ lookup('ansible.builtin.template', 'watcher.timer.j2') }}"
-      gfxfleet-recorder.service: "{{ lookup('ansible.builtin.template', 'recorder.service.j2') }}"
+    program: "{{ __monitoring_program_files }}"
+    units: "{{ __monitoring_units }}"
     lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
   when: gfx_plan.monitoring is not none
 

@@ -13,13 +13,8 @@
     lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
   when: gfx_plan.ollama.missing_packages | length > 0
 
-- name: Unpack the planned release beside the running one
-  gfxfleet.rocm.ollama_release:
-    release: "{{ gfx_plan.ollama }}"
-    login: "{{ lookup('gfxfleet.rocm.secrets').download_login }}"
-    build_login: "{{ lookup('gfxfleet.rocm.secrets').build_login }}"
-    overlay_login: "{{ lookup('gfxfleet.rocm.secrets').overlay_login }}"
-  when: not __ollama_in_container
+- name: Get the release
+  ansible.builtin.import_tasks: unpack.yml
 
 - name: Create the groups that own the cards
   ansible.builtin.group:
@@ -50,5 +45,5 @@
 - name: Switch to the planned release and settings, and serve them
   gfxfleet.rocm.ollama_service:
     release: "{{ gfx_plan.ollama }}"
-    files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"
+    files: "{{ __ollama_files }}"
   register: __ollama_served

@@ -37,3 +37,4 @@ __ollama_service_files:
     content: "{{ lookup('ansible.builtin.template', __ollama_units ~ 'ollama-probe.service.j2') }}"
   - path: /etc/systemd/system/ollama.service
     content: "{{ lookup('ansible.builtin.template', __ollama_units ~ 'ollama.service.j2') }}"
+__ollama_files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"

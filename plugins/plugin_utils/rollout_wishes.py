@@ -1,0 +1,71 @@
+"""The inventory variables about how a change goes through the fleet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import values
+from .values import BadValue
+from .wish import wish
+
+MAX_HOSTS = 100_000
+
+
+def share(value: Any) -> str:
+    """A number of hosts, or a percentage of them."""
+    word = values.text(value)
+    try:
+        if word.endswith("%"):
+            return f"{values.whole_number(0, 100)(word[:-1])}%"
+        return str(values.whole_number(0, MAX_HOSTS)(word))
+    except BadValue:
+        raise BadValue(f"holds {word!r}", 'Give a number of hosts, or a percentage such as "25%".') from None
+
+
+def hosts_in(amount: str, fleet: int) -> int:
+    return int(amount[:-1]) * fleet // 100 if amount.endswith("%") else int(amount)
+
+
+def batches(value: Any) -> tuple[str, ...]:
+    if not (sizes := values.list_of(share, keep_repeats=True)(value)):
+        raise BadValue("is empty", 'List batch sizes, such as [2, "25%"].')
+    return sizes
+
+
+def task_file(value: Any) -> str:
+    path = Path(values.text(value)).expanduser().absolute()
+    if not path.is_file():
+        remedy = "Name a file of tasks, from the working directory or as {{ inventory_dir }}/NAME."
+        raise BadValue(f"names {path}, which is no file on the controller", remedy)
+    return str(path)
+
+
+@dataclass(frozen=True)
+class RolloutWishes:
+    gfx_batches: tuple[str, ...] = wish(
+        "rollout",
+        ["5%", "10%", "25%"],
+        batches,
+        "The sizes of the batches after the canaries, in hosts or percent. The last repeats, and `0` is all the rest.",
+    )
+    gfx_failure_budget: str = wish(
+        "rollout", 0, share, "How many hosts, or what percentage, may fail without stopping the rollout."
+    )
+    gfx_drain_tasks: str | None = wish(
+        "rollout", None, task_file, "A file of your tasks that take a host out of service before a restart or reboot."
+    )
+    gfx_restore_tasks: str | None = wish(
+        "rollout", None, task_file, "A file of your tasks that put it back, once it serves again."
+    )
+    gfx_drain_seconds: int = wish(
+        "rollout", 300, values.whole_number(0, 86400), "How long requests in flight may take to finish before that."
+    )
+    gfx_stuck_seconds: int = wish(
+        "rollout", 300, values.whole_number(5, 86400), "How long a read-only step may take before a host is left out."
+    )
+    gfx_lock_hours: int = wish(
+        "rollout", 24, values.whole_number(1, 720), "How long a run that has died keeps other controllers off a host."
+    )
+    gfx_break_lock: bool = wish("rollout", False, values.boolean, "Whether to take a host from another run.")

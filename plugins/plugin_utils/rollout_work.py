@@ -1,0 +1,134 @@
+"""What a playbook is about to do to a host, from its plan and from a look at it in check mode."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+# site.yml's roles in their order, each with the results that its look.yml registers.
+LOOKS = {
+    "amdgpu": ("__amdgpu_look",),
+    "rocm": ("__rocm_look",),
+    "host_tuning": ("__host_tuning_look_files", "__host_tuning_look_kernel"),
+    "reboot": (),
+    "monitoring": ("__monitoring_look",),
+    "ollama": ("__ollama_look_release", "__ollama_look_stack", "__ollama_look_service"),
+    "ollama_models": ("ollama_models_result",),
+    "verify": (),
+}
+_OTHER_TAGS = {"ollama": {"ollama_compose"}}
+_UNPROVEN = "prove what an earlier run left"
+_PCI_ADDRESS = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d")
+
+
+def chosen_roles(run_tags: Collection[str], skip_tags: Collection[str]) -> list[str]:
+    def is_named(role: str, tags: Collection[str]) -> bool:
+        return bool({"all", "tagged", role, *_OTHER_TAGS.get(role, ())} & set(tags))
+
+    return [role for role in LOOKS if is_named(role, run_tags) and not is_named(role, skip_tags)]
+
+
+def changes_in(look: Mapping[str, Any] | None) -> list[str]:
+    """A look that failed tells nothing, so its role has to run, and to fail there if it must."""
+    if look is None or look.get("skipped"):
+        return []
+    if "actions" not in look and "diff" not in look:
+        return ["unknown"]
+    diffs = look["diff"] if isinstance(look.get("diff"), list) else []
+    return [*look.get("actions", ()), *(diff["after_header"] for diff in diffs if "after_header" in diff)]
+
+
+def _planned(facts: Mapping[str, Any], plan: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The roles' tasks that run on a condition of the plan's, and so have no look."""
+    amdgpu, tuning, reboot, ollama = plan["amdgpu"] or {}, plan["tuning"], plan["reboot"], plan["ollama"]
+    return {
+        "amdgpu": {"load the driver": amdgpu.get("load") or amdgpu.get("unbound")},
+        "host_tuning": {
+            "create groups": tuning["missing_groups"],
+            "add users to groups": tuning["users_to_add"],
+            "apply the udev rules": tuning["wrong_nodes"],
+        },
+        "reboot": {"reboot": reboot["now"], "forget the last reboot": reboot["forget"]},
+        "ollama": {
+            "install Ollama": not facts["ollama"]["unit_is_ours"],
+            "install packages": ollama["missing_packages"],
+            "create groups": tuning["missing_groups"],
+            "create the user": ollama["missing_user"],
+            "remove the stack": plan["compose"] is None and "gfxfleet" in facts["docker"]["projects"],
+        },
+    }
+
+
+def _is_unproven(facts: Mapping[str, Any], plan: Mapping[str, Any], served: Mapping[str, Any]) -> bool:
+    has_new_driver = (plan["amdgpu"] or {}).get("previous") is not None and not plan["reboot"]["driver_pending"]
+    return has_new_driver or (facts["ollama"]["unit_is_ours"] and served.get("kept") is False)
+
+
+def _keeps_release(facts: Mapping[str, Any], plan: Mapping[str, Any]) -> bool:
+    return bool((facts["ollama"]["configured"] or {}).get("folder") == plan["ollama"]["folder"])
+
+
+def _server(plan: Mapping[str, Any]) -> str:
+    return _digest([plan["ollama"][key] for key in ("folder", "environment", "cards")])
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _restarts(facts: Mapping[str, Any], plan: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
+    served = variables.get("__ollama_look_service") or {}
+    # The server starts anew when its own release gets more files.
+    mends_release = _keeps_release(facts, plan) and changes_in(variables.get("__ollama_look_release"))
+    return bool(served.get("restarts") or (is_serving(facts) and (mends_release or "restarts" not in served)))
+
+
+def restart_is_due(variables: Mapping[str, Any]) -> bool:
+    """As the look foresaw, or because the plan has changed since."""
+    work, is_replanned = variables["__gfx_work"], _server(variables["gfx_plan"]) != variables["__gfx_work"]["server"]
+    return bool(work["restarts"] or (is_replanned and is_serving(variables["ansible_facts"]["amd_gpu"])))
+
+
+def is_serving(facts: Mapping[str, Any]) -> bool:
+    return any(listener["unit"] == "ollama.service" for listener in facts["listeners"])
+
+
+def plan_name(facts: Mapping[str, Any], plan: Mapping[str, Any] | None, changes: list[str]) -> str:
+    """Equal for two hosts if a proof on one speaks for the other. Their addresses do not count."""
+    traits: list[Any] = [facts["os"], facts["kernel"]["running"], (facts["ollama"]["configured"] or {}).get("folder")]
+    if plan:
+        ollama, kernel = plan["ollama"], plan["tuning"]["kernel"]
+        settings = {name: value for name, value in ollama.get("environment", {}).items() if name != "OLLAMA_HOST"}
+        images = {name: each["image"] for name, each in (plan["compose"] or {"services": {}})["services"].items()}
+        traits += [plan["summary"], settings, ollama.get("cards"), images, plan["models"]["entries"], plan["rocm"]]
+        traits += [(plan["amdgpu"] or {}).get("target"), kernel["arguments"], kernel["module_options"]]
+        traits += [kernel["sysctl"], sorted(kernel["power_caps"].values())]
+    return _digest(_PCI_ADDRESS.sub("PCI", json.dumps([traits, changes], sort_keys=True)))
+
+
+def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str, Any]:
+    """`roles` are those that have to run: the first with a change, and all after it."""
+    facts, plan = variables["ansible_facts"]["amd_gpu"], variables["gfx_plan"]
+    planned, changes, roles = _planned(facts, plan), [], []
+    # A host with no Ollama of ours gets no look: everything is to do.
+    is_new = not facts["ollama"]["unit_is_ours"]
+    for role in chosen:
+        changes += [change for change, is_due in planned.get(role, {}).items() if is_due]
+        for name in LOOKS[role]:
+            changes += ["unknown"] if is_new else changes_in(variables.get(name))
+        roles += [role] * bool(changes)
+    unproven = "verify" in chosen and _is_unproven(facts, plan, variables.get("__ollama_look_service") or {})
+    changes += [_UNPROVEN] * unproven
+    # More files for the release that serves would be a change to that, so they wait for the host's turn.
+    stages = plan["compose"] is not None or not _keeps_release(facts, plan)
+    return {
+        "stages": stages and "ollama" in roles,
+        "server": _server(plan),
+        "plan": plan_name(facts, plan, changes) if changes else None,
+        "unproven": unproven,
+        "roles": roles,
+        "restarts": "ollama" in chosen and _restarts(facts, plan, variables),
+    }
