@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from . import values
 from .values import BadValue
 from .wish import wish
 
 MAX_HOSTS = 100_000
+MAX_TASK_FILE_BYTES = 1 << 20
 
 
 def share(value: Any) -> str:
@@ -34,11 +37,31 @@ def batches(value: Any) -> tuple[str, ...]:
     return sizes
 
 
+def _require_tasks(path: Path) -> None:
+    """Ansible would find out only on the canary, halfway through its change."""
+    remedy = "Write it as a list of tasks, like a role's tasks/main.yml."
+    try:
+        tasks = yaml.load(content := path.read_bytes(), yaml.BaseLoader)
+    except OSError as error:
+        raise BadValue(f"names {path}, which cannot be read", f"{error.strerror}.") from None
+    except yaml.YAMLError:
+        raise BadValue(f"names {path}, which is not YAML", remedy) from None
+    if content.startswith(b"$ANSIBLE_VAULT"):
+        return
+    if not isinstance(tasks, list) or not all(isinstance(task, dict) for task in tasks):
+        raise BadValue(f"names {path}, which holds no list of tasks", remedy)
+    if any("hosts" in task for task in tasks):
+        raise BadValue(f"names {path}, which is a playbook", remedy)
+
+
 def task_file(value: Any) -> str:
     path = Path(values.text(value)).expanduser().absolute()
     if not path.is_file():
         remedy = "Name a file of tasks, from the working directory or as {{ inventory_dir }}/NAME."
         raise BadValue(f"names {path}, which is no file on the controller", remedy)
+    if path.stat().st_size > MAX_TASK_FILE_BYTES:
+        raise BadValue(f"names {path}, which is past the limit of {MAX_TASK_FILE_BYTES >> 20} MiB", "Split it.")
+    _require_tasks(path)
     return str(path)
 
 

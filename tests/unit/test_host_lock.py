@@ -1,0 +1,63 @@
+"""The lock on a host, and telling a dead run from a live one."""
+
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.errors import HostError
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.host_lock import Held, Lock
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.this_run import has_died, holder
+
+
+@pytest.fixture
+def lock(tmp_path):
+    return lambda number, **more: Lock(tmp_path / "gfxfleet/lock.json", {"name": f"me@{number}", "pid": number}, **more)
+
+
+def test_of_many_at_once_one_gets_it(lock):
+    def gets(number):
+        try:
+            lock(number).take(60)
+        except Held:
+            return False
+        return True
+
+    with ThreadPoolExecutor(16) as pool:
+        assert sum(pool.map(gets, range(16))) == 1
+
+
+def test_only_its_holder_releases_it_and_nothing_stays(lock, tmp_path):
+    lock(1).take(60)
+    lock(2).release()
+    with pytest.raises(Held, match=r"me@1 \(process 1\).*gfx_break_lock=true"):
+        lock(2, check_mode=True).take(60)
+    lock(1).release()
+    lock(2, check_mode=True).take(60)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("seconds", "how"), [(-1, {}), (60, {"force": True}), (60, {"dead": {"name": "me@1", "pid": 1}})]
+)
+def test_a_run_whose_lock_was_taken_does_not_go_on(lock, seconds, how):
+    lock(1).take(seconds)
+    lock(1).renew(seconds)
+    lock(2).take(60, **how)
+    lock(2).release()
+    with pytest.raises(HostError, match="Another run has had this host"):
+        lock(1).renew(60)
+
+
+def test_facts_from_the_middle_of_another_run_are_not_used(lock):
+    with pytest.raises(HostError, match="Another run has had this host"):
+        lock(1).take(60, seen=1234)
+
+
+def test_only_a_run_on_this_controller_is_known_to_be_dead():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        run = holder(process.pid)
+        assert not has_died(run)
+    assert has_died(run) and not has_died({**run, "processes": "elsewhere"})
+    assert has_died({**holder(os.getpid()), "start": "1"})
