@@ -4,11 +4,12 @@ LAB := $(BIN)/python -m tests.lab
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 HOSTS ?= 1
+SIZES ?= 1 4 40
 GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
 .PHONY: controller dev docs lint unit scenarios integration on-hosts test test-vm test-webui demo
-.PHONY: lab-setup lab-up lab-down
+.PHONY: bench lab-setup lab-up lab-down
 
 # Ansible alone, for real servers: no root, no lab.
 controller: .venv/.controller .venv/.community-docker
@@ -63,6 +64,9 @@ test-vm: dev
 test-webui: lab-setup
 	$(BIN)/pip install --quiet -r requirements-webui.txt
 	$(BIN)/pytest -v --durations=0 tests/webui
+
+bench: lab-setup
+	PYTHONPATH=collections $(BIN)/python -m tests.bench $(SIZES)
 
 demo: lab-setup
 	bash tests/demo.sh </dev/null

@@ -25,15 +25,22 @@ class Run:
         """The host's line in the closing summary."""
         return re.search(rf"^ +{host}: (.*)$", self.output.rpartition("TASK [Summary]")[2], re.MULTILINE)[1]
 
+    def turns(self):
+        return re.findall(r"^TASK \[Go on with (.*)\]", self.output, re.MULTILINE)
+
     def says(self, text):
         """Whatever Ansible's line wrapping."""
         return text in " ".join(self.output.split())
 
 
-def playbook(name, *options, passes=True, inventory=LAB_INVENTORY, timeout=600, **variables):
-    command = [Path(sys.executable).with_name("ansible-playbook"), name, "-i", inventory, *options]
+def command_line(name, *options, inventory=LAB_INVENTORY, **variables):
+    program = Path(sys.executable).with_name("ansible-playbook")
+    return [program, name, "-i", inventory, *options, "-e", json.dumps(variables)]
+
+
+def playbook(name, *options, passes=True, timeout=600, **variables):
     done = subprocess.run(
-        [*command, "-e", json.dumps(variables)],
+        command_line(name, *options, **variables),
         cwd=ROOT,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

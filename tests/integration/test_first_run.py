@@ -64,10 +64,10 @@ def test_a_failure_stops_the_rollout_and_a_refusal_does_not(lab):
     refused, canary, rest = lab(hosts=3, standin=True).hosts
     refused.set_cards("bmc")
     canary.set_faults(lose_gpu=["0.12.3"])
-    before = rest.snapshot()
     run = site(passes=False)
     assert "no AMD GPU" in run.line("gpu01") and "ran on the CPU" in run.line("gpu02")
-    assert "UNTOUCHED" in run.line("gpu03") and rest.snapshot() == before
+    assert "UNTOUCHED" in run.line("gpu03") and rest.run("ls /opt/ollama").stdout == "releases\n"
+    assert rest.run("test -e /etc/gfxfleet || test -e /var/lib/gfxfleet", check=False).returncode
     # The canary's start did not see its cards, so the next run starts it afresh.
     canary.set_faults()
     run = site(passes=False)

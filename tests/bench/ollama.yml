@@ -1,0 +1,7 @@
+---
+- name: The ollama role alone
+  hosts: gpu_hosts
+  gather_facts: false
+  become: true
+  roles:
+    - gfxfleet.rocm.ollama

@@ -1,0 +1,7 @@
+---
+- name: The floor
+  hosts: gpu_hosts
+  gather_facts: false
+  tasks:
+    - name: Ping
+      ansible.builtin.ping:
