@@ -34,5 +34,8 @@ REBOOT_RECORD = Path("/var/lib/gfxfleet/reboot.json")
 TRIAL_RECORD = Path("/var/lib/gfxfleet/kernel-trial.json")
 CHORES = Path("/var/lib/gfxfleet/chores")
 
+# The data that an uninstall keeps unless it is told otherwise.
+PURGEABLE = ("models", "chats", "metrics")
+
 # The first line of every text file that the collection owns holds this.
 MARK = "Managed by gfxfleet.rocm"

@@ -13,6 +13,7 @@ from .commands import run
 from .errors import HostError
 from .files import Wanted, converge
 from .launcher import INPUTS, INPUTS_VARIABLE, inputs_stamp
+from .ledger import note_folders
 from .ollama_api import Api
 from .records import read_record
 from .release import record_of
@@ -102,6 +103,7 @@ def _switch(plan: dict[str, Any], files: list[Wanted], history: ServiceHistory, 
         history.adopt(plan["adopt"])
     if not changes.check_mode:
         _note_store()
+        note_folders(each.path for each in wanted if each.state == "directory" and each.path in changing)
     changes.files(*(each for each in wanted if each.state == "directory"))
     if plan["adopt"] and not changes.check_mode:
         _take_over(plan["adopt"])

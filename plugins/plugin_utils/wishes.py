@@ -19,6 +19,7 @@ from .monitoring_wishes import MonitoringWishes
 from .report import Report
 from .table import amd
 from .table.ollama import VARIABLES
+from .uninstall_wishes import UninstallWishes
 from .values import BadValue, nearest
 from .wish import wish
 
@@ -29,7 +30,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes, UninstallWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -212,7 +213,7 @@ class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
 SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fields(Wishes)}
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
-_OUR_OTHER_VARIABLES |= {"ollama_models_result"}
+_OUR_OTHER_VARIABLES |= {"ollama_models_result", "gfx_uninstall_hosts"}
 _PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {

@@ -123,7 +123,7 @@ def run_row(host: str, variables: Mapping[str, Any]) -> dict[str, Any]:
     if variables.get("__gfx_failed"):
         return _settle(row, "fault", outcome, next(map(_reason, row["findings"]), None))
     # A rollback, say, plans only a part of the host, which tells nothing about site.yml.
-    is_whole = set(plan["parts"]) == set(PARTS) and "archives" in plan["ollama"]
+    is_whole = bool(plan) and set(plan["parts"]) == set(PARTS) and "archives" in plan["ollama"]
     if proof.get("verdict") not in PASSED.values():
         changes = planned_changes(facts, plan, None) if is_whole else None
         return _settle({**row, "changes": changes}, "could-not-tell", outcome)

@@ -30,6 +30,8 @@
 - name: Create the service's user
   ansible.builtin.user:
     name: ollama
+    # An uninstall knows the user for ours by this.
+    comment: Managed by gfxfleet.rocm
     system: true
     home: "{{ __ollama_home }}"
     create_home: false
