@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from . import layout
 from .apt import Apt
-from .apt_sources import source_files, without_entries
+from .apt_sources import read_sources, source_files, with_entries, without_entries
 from .changes import Changes, managed_file
 from .download import fetch_small
 from .errors import HostError
@@ -32,6 +33,10 @@ class Repository:
     def keyring(self) -> Path:
         return Path(f"/etc/apt/keyrings/gfxfleet-{self.name}.gpg")
 
+    @property
+    def _source(self) -> str:
+        return f"/etc/apt/sources.list.d/gfxfleet-{self.name}.sources"
+
     def _files(self, wanted: dict[str, Any] | None) -> list[Wanted]:
         source = wanted and (
             f"Types: deb\nURIs: {wanted['url']}\nSuites: {wanted['suite']}\n"
@@ -39,16 +44,16 @@ class Repository:
         )
         pin = wanted and f"Package: {wanted['pinned']}\nPin: {wanted['pin']}\nPin-Priority: 1001\n"
         return [
-            *self._rivals_switched_off(),
-            managed_file(f"/etc/apt/sources.list.d/gfxfleet-{self.name}.sources", source or None),
+            *self._rivals_edited(without_entries),
+            managed_file(self._source, source or None),
             managed_file(f"/etc/apt/preferences.d/gfxfleet-{self.name}", pin or None),
         ]
 
-    def _rivals_switched_off(self) -> list[Wanted]:
+    def _rivals_edited(self, edit: Callable[[str, bool, re.Pattern[str]], str]) -> list[Wanted]:
         with Tree() as tree:
             texts = {name: tree.document(name) for name in source_files(tree)}
         edited = {
-            Path(name): without_entries(text, name.endswith(".sources"), re.compile(self.rivals))
+            Path(name): edit(text, name.endswith(".sources"), re.compile(self.rivals))
             for name, text in texts.items()
             if layout.MARK not in text
         }
@@ -89,8 +94,13 @@ class Repository:
             raise
 
     def remove(self, changes: Changes, rivals_too: bool) -> None:
+        """Without `rivals_too`, the sources that were switched off for this one come back."""
         files = self._files(None)
         changes.files(*(files if rivals_too else files[-2:]), Wanted(self.keyring, "absent", show_diff=False))
+        if not rivals_too:
+            with Tree() as tree:
+                active = read_sources(tree, without=self._source)
+            changes.files(*self._rivals_edited(partial(with_entries, active=active)))
 
 
 DRIVER = Repository("amdgpu", r"/amdgpu/[^/\s]+/ubuntu")

@@ -9,6 +9,7 @@ from .sysfs import Tree
 
 _FOLDER = "/etc/apt/sources.list.d"
 FIRMWARE_SOURCE = f"{_FOLDER}/gfxfleet-firmware.sources"
+_SWITCHED_OFF = "# switched off by gfxfleet.rocm: "
 _ONE_LINE = re.compile(r"\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)\s+([^#]*)")
 
 
@@ -44,16 +45,30 @@ def without_entries(text: str, is_deb822: bool, address: re.Pattern[str]) -> str
     parts = re.split(r"(\n\s*\n)", text) if is_deb822 else text.splitlines(keepends=True)
     read = _deb822_entries if is_deb822 else _one_line_entries
     return "".join(
-        re.sub(r"(?m)^(?=.)", "# switched off by gfxfleet.rocm: ", part)
+        re.sub(r"(?m)^(?=.)", _SWITCHED_OFF, part)
         if any(address.search(entry["uri"]) for entry in read(part))
         else part
         for part in parts
     )
 
 
-def read_sources(tree: Tree) -> list[dict[str, Any]]:
+def with_entries(text: str, is_deb822: bool, address: re.Pattern[str], active: list[dict[str, Any]]) -> str:
+    """Undoes `without_entries`, except for a source that the host has anew: apt refuses two with different keys."""
+    parts = re.split(r"(\n\s*\n)", text) if is_deb822 else text.splitlines(keepends=True)
+    read = _deb822_entries if is_deb822 else _one_line_entries
+    taken = {(entry["uri"].rstrip("/"), entry["suite"]) for entry in active}
+
+    def restored(part: str) -> str:
+        before = re.sub(f"(?m)^{re.escape(_SWITCHED_OFF)}", "", part)
+        places = {(entry["uri"].rstrip("/"), entry["suite"]) for entry in read(before)}
+        return before if any(address.search(f"{uri}/") for uri, _ in places) and not places & taken else part
+
+    return "".join(map(restored, parts))
+
+
+def read_sources(tree: Tree, without: str | None = None) -> list[dict[str, Any]]:
     entries = []
-    for name in source_files(tree):
+    for name in (name for name in source_files(tree) if name != without):
         text = tree.document(name)
         if name.endswith(".list"):
             entries += _one_line_entries(text)

@@ -48,6 +48,17 @@ class Changes:
         self.diffs += diffs
         return bool(diffs)
 
+    def remove_if_empty(self, *folders: Path) -> None:
+        """In the order given. A mount point and a link stay."""
+        for folder in folders:
+            is_plain = folder.is_dir() and not folder.is_symlink() and not folder.is_mount()
+            if is_plain and not any(folder.iterdir()):
+                # A bind mount from the same disk shows only now.
+                with contextlib.suppress(OSError):
+                    if not self.check_mode:
+                        folder.rmdir()
+                    self.actions.append(f"remove {folder}")
+
     def owe(self, *chores: str) -> None:
         """Called before the change that makes them necessary."""
         for chore in () if self.check_mode else chores:

@@ -78,6 +78,9 @@ class Project:
             if is_replaced and self.changes.will(f"copy Open WebUI's database to {WEBUI_BACKUP}"):
                 docker("exec", each.name, "python3", "-c", _BACK_UP, timeout=1800)
 
+    def is_set_up(self) -> bool:
+        return bool(self._paths())
+
     def is_kept(self) -> bool:
         return self.memory.good.get(self.name, {}).get("files") == self._files()
 

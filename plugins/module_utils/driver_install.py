@@ -259,4 +259,7 @@ class DriverInstall:
 def remove_files(changes: Changes) -> None:
     """The driver stays installed, and so does a pin that keeps the default boot entry working."""
     DRIVER.remove(changes, rivals_too=False)
+    # Left by a killed run, it would keep every later kernel from getting the driver.
+    if dkms.has_leftover_override():
+        changes.files(Wanted(dkms.OVERRIDE, "absent"))
     changes.files(*(Wanted(Path(path), "absent") for path in (AUTOLOAD, FIRMWARE_SOURCE, layout.DRIVER_RECORD)))

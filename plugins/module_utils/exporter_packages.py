@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import systemd
+from . import own_packages, systemd
 from .amd_repository import Repository
 from .apt import Apt, installed_packages
 from .changes import Changes, managed_file
@@ -53,6 +53,9 @@ class Packages:
             self.state["packages"] = sorted({*self.state["packages"]} ^ {package})
             write_record(RECORD, self.state)
 
+    def _install(self, package: str) -> None:
+        own_packages.install(self.apt, [package], own_packages.OTHER, only_dependencies=True)
+
     def _release_node_unit(self) -> None:
         if systemd.show(NODE_UNIT, "UnitFileState")["UnitFileState"] == "enabled":
             run("systemctl", "disable", NODE_UNIT)
@@ -69,7 +72,7 @@ class Packages:
         if not (UNITS / NODE_UNIT).exists():
             converge([managed_file(_HOLD_BACK, "[Unit]\nConditionPathExists=!/\n")], check_mode=False)
         try:
-            self.apt.install([NODE_PACKAGE])
+            self._install(NODE_PACKAGE)
         except HostError as error:
             remedy = "On Ubuntu the package is in universe. To go without, set monitoring_enabled: false."
             raise HostError(f"{error}\n{remedy}") from None
@@ -103,7 +106,7 @@ class Packages:
                 if self.changes.will(f"install {AMD_PACKAGE}"):
                     self._own(AMD_PACKAGE, True)
                     try:
-                        self.apt.install([AMD_PACKAGE])
+                        self._install(AMD_PACKAGE)
                     except HostError:
                         self._own(AMD_PACKAGE, is_installed or AMD_PACKAGE in installed_packages())
                         raise

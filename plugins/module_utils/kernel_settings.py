@@ -65,9 +65,11 @@ class KernelSettings:
             self._module_options()
         self._check_arguments()
         self._power_caps()
+        self._note("held", sorted({*self.record.get("held", []), *self.plan["hold"]}))
         for state in ("hold", "unhold"):
             if self.plan[state] and self.changes.will(f"{state} {' '.join(self.plan[state])}"):
                 self.apt.mark(state, self.plan[state])
+        self._note("held", sorted(set(self.record.get("held") or ()) - set(self.plan["unhold"])))
 
     def _note(self, key: str, value: Any) -> None:
         if (self.record.get(key) or None) != (value or None) and not self.changes.check_mode:
@@ -136,8 +138,12 @@ class KernelSettings:
 
 
 def remove(changes: Changes, apt: Apt) -> None:
-    """Holds stay: they may be the operator's own."""
+    """A hold that the host had already is the operator's own, and stays."""
+    ours = (read_record(layout.SETTINGS_RECORD) or {}).get("held")
+    held = [name for name in run("apt-mark", "showhold").stdout.split() if name in ours] if ours else []
     kernels = [path.name.removeprefix("initrd.img-") for path in Path("/boot").glob("initrd.img-*")]
     nothing: dict[str, Any] = {key: {} for key in ("sysctl", "module_options", "power_caps")}
-    KernelSettings({**nothing, "arguments": [], "hold": [], "unhold": [], "kernels": kernels}, changes, apt).converge()
+    KernelSettings(
+        {**nothing, "arguments": [], "hold": [], "unhold": held, "kernels": kernels}, changes, apt
+    ).converge()
     changes.files(Wanted(layout.SETTINGS_RECORD, "absent"))

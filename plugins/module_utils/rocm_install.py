@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import layout
+from . import layout, own_packages
 from .amd_repository import ROCM
 from .apt import Apt, installed_packages
 from .changes import Changes, managed_file
@@ -46,7 +46,7 @@ class RocmInstall:
 
     def converge(self) -> None:
         installed, wanted, repository = installed_packages(), self.plan["packages"], self.plan["repository"]
-        record = read_record(layout.ROCM_RECORD) or {"release": self.plan["release"], "packages": []}
+        record = read_record(layout.ROCM_RECORD) or {"release": self.plan["release"], "packages": [], "in_ledger": True}
         kept = wanted if record["release"] == self.plan["release"] else []
         unwanted = {name for name, release in amd_packages(installed).items() if release != self.plan["release"]}
         unwanted |= {name for name in record["packages"] if name in installed and name not in kept}
@@ -58,7 +58,7 @@ class RocmInstall:
         self._expose(self.plan["prefix"], self.plan["kernel_folders"] != [])
         if not self.changes.check_mode:
             if record["packages"] != wanted or record["release"] != self.plan["release"]:
-                write_record(layout.ROCM_RECORD, {"release": self.plan["release"], "packages": wanted})
+                write_record(layout.ROCM_RECORD, {**record, "release": self.plan["release"], "packages": wanted})
             self._check_kernels()
 
     def _is_another(self, name: str, installed: dict[str, str]) -> bool:
@@ -79,7 +79,9 @@ class RocmInstall:
         if unwanted and self.changes.will(f"remove {' '.join(unwanted)}"):
             self.apt.purge(unwanted)
         if missing and self.changes.will(f"install {' '.join(missing)}"):
-            self.apt.install(self.plan["packages"], "--allow-downgrades", "--no-remove")
+            own_packages.install(
+                self.apt, self.plan["packages"], own_packages.ROCM, "--allow-downgrades", "--no-remove"
+            )
             installed = installed_packages()
             if others := [f"{name} {installed[name]}" for name in missing if self._is_another(name, installed)]:
                 raise HostError(
@@ -112,11 +114,14 @@ class RocmInstall:
     def remove(self) -> None:
         """Only a ROCm that this role installed."""
         record, installed = read_record(layout.ROCM_RECORD), installed_packages()
-        if record:
+        # An earlier release of the collection did not note which packages the host had already.
+        if record and not record.get("in_ledger"):
             names = {name for name, release in amd_packages(installed).items() if release == record["release"]}
-            names |= set(record["packages"]) & set(installed)
-            if names and self.changes.will(f"remove {' '.join(sorted(names))}"):
-                self.apt.purge(sorted(names))
+            going = own_packages.unneeded(self.apt, names | (set(record["packages"]) & set(installed)))
+            if going and self.changes.will(f"remove {' '.join(going)}"):
+                self.apt.purge(going)
+        own_packages.remove(self.changes, self.apt, [own_packages.ROCM])
+        if record:
             self._expose(None, libraries=False)
         ROCM.remove(self.changes, rivals_too=False)
         self.changes.files(Wanted(layout.ROCM_RECORD, "absent"))

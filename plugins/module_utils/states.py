@@ -44,7 +44,12 @@ class ServiceHistory(History):
         """Keeps install.sh's unit, which is about to be replaced."""
         if self._has_foreign_unit() and self.changes.will("adopt the service that install.sh set up"):
             unit = self._read(layout.UNIT)
-            self.saved["adopted"] = {**unit, "version": found["version"], "models_dir": found["models_dir"]}
+            enabled = any(self._at(layout.UNIT.parent).glob(f"*.wants/{layout.SERVICE}"))
+            self.saved["adopted"] = {
+                **unit,
+                "enabled": enabled,
+                **{key: found[key] for key in ("version", "models_dir")},
+            }
             self._save()
 
     def undo_unproven(self) -> Return:
@@ -62,10 +67,13 @@ class ServiceHistory(History):
             raise NoWayBack(f"{layout.UNIT} is not this collection's, so there is nothing to roll back.")
         return super().step_back(version)
 
-    def forget(self) -> None:
+    def hand_back(self) -> None:
         """An adopted host gets its unit back."""
         if "adopted" in self.saved and not self._has_foreign_unit():
             self._hand_back()
+
+    def forget(self) -> None:
+        self.hand_back()
         self.changes.files(*(Wanted(self._at(path), "absent") for path in (self.record, layout.STORES_RECORD)))
 
     def _linked(self) -> str:

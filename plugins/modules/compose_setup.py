@@ -71,23 +71,22 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import compose_images, docker_engine, layout
-from ..module_utils.amd_repository import Repository
+from ..module_utils import compose_images, docker_engine, layout, own_packages
 from ..module_utils.apt import Apt
 from ..module_utils.changes import Changes
 from ..module_utils.compose_adoption import Adoption, old_store
 from ..module_utils.compose_layout import FOLDERS, STACK
 from ..module_utils.compose_project import Project, start_engine
+from ..module_utils.compose_removal import DOCKERS_OWN
 from ..module_utils.files import FILES_OPTION, wanted_file
+from ..module_utils.ledger import note_folders
 from ..module_utils.running import APT_OPTIONS, finish, plan_part, with_apt
-
-DOCKERS_OWN = Repository("docker", r"download\.docker\.com/linux/")
 
 
 def install_engine(changes: Changes, apt: Apt, engine: dict[str, Any]) -> None:
     def install() -> None:
         if engine["packages"] and changes.will(f"install {', '.join(engine['packages'])}"):
-            apt.install(engine["packages"])
+            own_packages.install(apt, engine["packages"], own_packages.DOCKER)
 
     if engine["repository"]:
         with DOCKERS_OWN.offering(changes, apt, engine["repository"]):
@@ -103,6 +102,7 @@ def adopt(project: Project, volume: str, store: str) -> None:
         return
     old = old_store(volume) if docker_engine.is_running() else None
     if project.changes.will(f"adopt the models in {volume}") and old:
+        note_folders([Path(store)])
         Adoption(old, Path(store)).carry_out(layout.SERVICE_USER)
         project.memory.adopted.append(volume)
         project.memory.save()

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Unlike M(ansible.builtin.apt), it needs no python3-apt, and its check mode works before the package lists
     or a new source have been fetched. It serves the collection's roles.
-  - It installs no recommended packages and removes nothing.
+  - It installs no recommended packages and removes nothing. An uninstall removes what it installed.
 author: The gfxfleet.rocm maintainers
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
@@ -43,6 +43,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils import own_packages
 from ..module_utils.apt import Apt, installed_packages
 from ..module_utils.running import APT_OPTIONS, finish
 
@@ -51,7 +52,7 @@ def install(module: AnsibleModule) -> dict[str, Any]:
     installed = installed_packages()
     missing = [package for package in module.params["install"] if package not in installed]
     if missing and not module.check_mode:
-        Apt(module.params["lock_seconds"]).install(missing)
+        own_packages.install(Apt(module.params["lock_seconds"]), missing, own_packages.OTHER)
     diff = {"prepared": "".join(f"install {package}\n" for package in missing)}
     return {"changed": bool(missing), "installed": missing, "diff": diff}
 

@@ -13,11 +13,9 @@
   loop: "{{ gfx_plan.tuning.missing_groups }}"
 
 - name: Let the named users use the cards
-  ansible.builtin.user:
-    name: "{{ item }}"
-    groups: "{{ ['render', 'video'] | difference(gfx_plan.tuning.missing_groups if ansible_check_mode else []) }}"
-    append: true
-  loop: "{{ gfx_plan.tuning.users_to_add }}"
+  gfxfleet.rocm.card_users:
+    users: "{{ gfx_plan.tuning.users_to_add }}"
+  when: gfx_plan.tuning.users_to_add | length > 0
 
 - name: Write the udev rules and the login limits
   gfxfleet.rocm.host_files:

@@ -1,5 +1,4 @@
 ---
 - name: Remove the central Prometheus and Grafana, and keep their data
-  gfxfleet.rocm.compose_setup:
-    step: remove
-    project: gfxfleet-central
+  gfxfleet.rocm.host_removal:
+    step: central

@@ -1,6 +1,6 @@
 ---
-- name: Remove the role's records, and keep the models
+# Without models.json, a later run would fetch every imported model again.
+- name: Remove the record of the last transfer, and keep the models and what they were made from
   gfxfleet.rocm.host_files:
     files:
-      - {path: /var/lib/gfxfleet/models.json, state: absent}
       - {path: /var/lib/gfxfleet/model-job, state: absent}

@@ -1,0 +1,10 @@
+---
+- name: Require clear wishes
+  ansible.builtin.fail:
+    msg: "{{ lookup('gfxfleet.rocm.removal_wishes').problems | join(' ') }}"
+  when: lookup('gfxfleet.rocm.removal_wishes').problems | length > 0
+
+- name: Look for what would stop the uninstall half-way
+  gfxfleet.rocm.host_removal:
+    step: check
+    purge: "{{ lookup('gfxfleet.rocm.removal_wishes').purge }}"
