@@ -8,7 +8,7 @@ GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
 .PHONY: controller dev docs lint unit scenarios integration on-hosts test test-vm test-webui demo
-.PHONY: lab-setup lab-up lab-down
+.PHONY: test-release lab-setup lab-up lab-down
 
 # Ansible alone, for real servers: no root, no lab.
 controller: .venv/.controller .venv/.community-docker
@@ -63,6 +63,9 @@ test-vm: dev
 test-webui: lab-setup
 	$(BIN)/pip install --quiet -r requirements-webui.txt
 	$(BIN)/pytest -v --durations=0 tests/webui
+
+test-release: lab-setup
+	$(BIN)/pytest -v --durations=0 tests/release
 
 demo: lab-setup
 	bash tests/demo.sh </dev/null
