@@ -15,20 +15,24 @@ tags:
   - gpu
   - ollama
   - rocm
-repository: ""
+# A placeholder under a reserved name: the project has no public repository, and galaxy-importer requires the key.
+repository: https://repository.invalid/gfxfleet.rocm
+# Not `manifest`, with which an install from git would need distlib. tests/releases.py lists what is left.
 build_ignore:
-  - .ansible
-  - .ci
-  - .gitignore
-  - .hypothesis
-  - .lab
-  - .mypy_cache
-  - .pytest_cache
-  - .ruff_cache
-  - .venv
+  - .*
+  - "*.tar.gz"
+  - Makefile
+  - ansible.cfg
   - collections
+  - context
   - extensions
+  - gpu_hosts
+  - group_vars
+  - host_vars
   - monitoring-config
+  - pyproject.toml
   - reports
+  - requirements*.txt
+  - site.yml
   - tests
   - tools

@@ -1,0 +1,25 @@
+"""Each way to install, on the oldest and the newest ansible-core with nothing beside it, against a lab host."""
+
+import json
+
+import pytest
+
+from tests import stack
+from tests.lab import Lab
+from tests.release.environments import environment
+from tests.releases import User
+
+
+@pytest.mark.parametrize("core", ["oldest", "newest"])
+@pytest.mark.parametrize("source", [User.build, User.repository], ids=["archive", "git"])
+def test_it_installs_and_proves_a_host(core, source, tmp_path):
+    user = User(environment(core), tmp_path)
+    user.install(source(user))
+    with Lab.up(standin=True) as lab:
+        wishes = ("-e", json.dumps({"ollama_models": [stack.offer_model(lab)]}))
+        assert user.playbook("site", *wishes).says("PROVEN: the tokens came from the GPU")
+        if source is User.build:
+            assert user.playbook("site", *wishes).changed() == 0
+            for name in ("plan", "doctor", "survey"):
+                assert user.playbook(name, *wishes).changed() == 0
+            assert user.playbook("uninstall", "-e", "gfx_uninstall_hosts=gpu01").says("gpu01: UNINSTALLED")
