@@ -9,7 +9,7 @@ short_description: The files of a Compose project
 version_added: 1.0.0
 description:
   - They are too long for the plan. It serves the C(ollama_compose) role.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description: For a central server, the names of the hosts to monitor.

@@ -9,7 +9,7 @@ short_description: The files of a program that stays on a host
 version_added: 1.0.0
 description:
   - Lets what systemd runs share its readers with the modules. It serves the collection's roles.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description: The name of a module in C(module_utils) that has a C(main).

@@ -9,7 +9,7 @@ short_description: Where gfx_facts should look for the inventory's models
 version_added: 1.0.0
 description:
   - Reads C(ollama_models) and C(ollama_models_dir). What is wrong with them is left for the gate to report.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

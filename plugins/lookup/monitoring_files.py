@@ -10,7 +10,7 @@ version_added: 1.0.0
 description:
   - Gives the configuration, the targets and the rules below C(prometheus/), and the dashboard and its provisioning
     below C(grafana/). They come from the hosts' C(monitoring_*) variables, and from their facts if those were read.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description: The names of the hosts to monitor.

@@ -10,7 +10,7 @@ version_added: 1.0.0
 description:
   - Reads C(gfx_uninstall_purge) and C(gfx_package_lock_seconds), and no other, so that a host which the gate
     would refuse can still be uninstalled.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -9,7 +9,7 @@ short_description: The secrets that the plan leaves out
 version_added: 1.0.0
 description:
   - A plan is printed and stored, so it holds no secret. The roles hand these straight to options that are never logged.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

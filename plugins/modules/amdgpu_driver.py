@@ -12,7 +12,7 @@ description:
   - Installs the distribution's firmware and modules, or AMD's DKMS driver at a release, built for each kernel.
   - If a new driver does not build, the one before it is put back. If the driver does not build for a new kernel,
     GRUB's default stays on a kernel that has it. Either way apt stays usable. It never reboots.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

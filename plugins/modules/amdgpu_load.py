@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Runs C(modprobe amdgpu), and has the kernel probe again the named cards that no driver holds.
   - A card that another driver holds, such as vfio-pci, is never touched.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   cards:

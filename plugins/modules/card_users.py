@@ -10,7 +10,7 @@ short_description: Add users to the groups that own the cards, or take that back
 version_added: 1.0.0
 description:
   - Unlike M(ansible.builtin.user), it remembers which memberships it added. It serves the C(host_tuning) role.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes.diff
 options:
   users:

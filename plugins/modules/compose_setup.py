@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - It serves the C(ollama_compose) role, which starts the services with C(community.docker) between its steps.
   - It removes no volume, no model and no image that it did not pull.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Reads sysfs, C(/proc) and C(/etc). It needs no driver, no ROCm and no C(lspci).
   - What cannot be read is null. A file that is empty, unreadable or hangs also draws a warning.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   root:

@@ -12,7 +12,7 @@ description:
     Otherwise it fails with every problem at once.
   - It runs on the controller and does not connect to the host.
   - Each wish is taken from the option of that name, else from the host's variable of that name, else its default.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes
   - gfxfleet.rocm.wishes

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - The last step of the collection's playbooks. It reads what their earlier plays found out about each host.
   - It runs on the controller, and reports no change. In check mode it writes no file.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   hosts:

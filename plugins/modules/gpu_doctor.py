@@ -12,7 +12,7 @@ description:
   - Joins sysfs, the kernel log, the state of DKMS, and Ollama's log, environment and API with the compatibility table.
   - It changes nothing, and needs nothing on the host but Python. It does not fail because of a finding.
   - On a host it heeds the variables C(ollama_backend), C(ollama_allow_spill) and C(gpu_exclude).
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   root:

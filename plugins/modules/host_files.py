@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Saves the two round trips that each unchanged M(ansible.builtin.template) costs. Files are replaced atomically.
   - It serves the collection's roles.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.files

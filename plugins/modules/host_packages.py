@@ -12,7 +12,7 @@ description:
   - Unlike M(ansible.builtin.apt), it needs no python3-apt, and its check mode works before the package lists
     or a new source have been fetched. It serves the collection's roles.
   - It installs no recommended packages and removes nothing. An uninstall removes what it installed.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

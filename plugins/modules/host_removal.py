@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - It serves the C(uninstall) playbook and the roles' C(remove) entry points, and goes by the host's records alone.
   - C(docs/uninstall.md) says what goes and what stays.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

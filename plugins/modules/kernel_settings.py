@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Uses drop-in files only, and refreshes GRUB and the initramfs where they need it. It also sets the kernel hold.
   - Sysctl values and power caps apply at once. The rest waits for a reboot, which this module never does.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

@@ -10,7 +10,7 @@ short_description: Take one step of a kernel's trial boot
 version_added: 1.0.0
 description:
   - The steps of the playbook C(kernel_upgrade). The trial is recorded on the host, so any run can finish it.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Installs what is missing, writes the units, and starts each one that is stopped or whose files have changed.
   - An exporter that the host already has is left alone. It serves the monitoring role.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

@@ -16,7 +16,7 @@ description:
   - A model that a user has loaded is looked at and never disturbed.
   - The task is C(changed) when it records a new result in C(/var/lib/gfxfleet/proof.json).
   - In check mode nothing is generated, and the verdict is V(not-run).
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   plan:

@@ -15,7 +15,7 @@ description:
   - An own build and a release with a rocBLAS overlay each get a folder of their own. A file or folder on the
     controller is sent only if the host needs it.
   - An archive may be 16 GiB, and hold 100,000 files and 64 GiB.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes.diff
 options:
   release:

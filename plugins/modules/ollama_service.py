@@ -14,7 +14,7 @@ description:
   - A proven state is kept for M(gfxfleet.rocm.ollama_state) before any of it is replaced.
   - The service is restarted only if the running process started from other files than those now on disk,
     or if the last proof found that this start did not see its cards.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.files

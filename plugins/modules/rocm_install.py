@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Installs exactly the planned release, removes any other, and puts its tools on the PATH.
   - With a runtime, it then requires rocBLAS's kernel files for the cards.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages
