@@ -45,7 +45,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         variables = task_vars or {}
         super().run(tmp, variables)
-        _, options = self.validate_argument_spec(_OPTIONS)
+        __, options = self.validate_argument_spec(_OPTIONS)
         kind, folder, files = options["kind"], Path(options["dest"]).resolve(), []
         if not options["hosts"]:
             raise AnsibleActionFail("hosts is empty. Name the hosts to report on.")

@@ -59,7 +59,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _, options = self.validate_argument_spec(_OPTIONS, mutually_exclusive=[("root", "logs")])
+        __, options = self.validate_argument_spec(_OPTIONS, mutually_exclusive=[("root", "logs")])
         try:
             return self._examine(options, task_vars or {})
         except (HostError, OSError) as error:

@@ -33,7 +33,8 @@ def _open(path: Path) -> Iterator[tarfile.TarFile]:
     if not shutil.which("zstd"):
         raise HostError("zstd is not installed. Install the zstd package")
     with subprocess.Popen(["zstd", "-dcq", str(path)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as zstd:
-        assert zstd.stdout is not None
+        if zstd.stdout is None:
+            raise AssertionError("zstd has no pipe")
         try:
             with tarfile.open(fileobj=zstd.stdout, mode="r|") as archive:
                 yield archive

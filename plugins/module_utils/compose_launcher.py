@@ -89,7 +89,7 @@ def _common(record: dict[str, Any], access: dict[str, Any], settings: dict[str, 
 
 def server(record: dict[str, Any], access: dict[str, Any], settings: dict[str, str], user: str) -> dict[str, Any]:
     """It has no restart policy: Docker would start it at boot with the last boot's render nodes."""
-    address, _, port = settings["OLLAMA_HOST"].rpartition(":")
+    address, __, port = settings["OLLAMA_HOST"].rpartition(":")
     folders = dict.fromkeys([str(layout.SERVICE_HOME), settings["OLLAMA_MODELS"]])
     inside = settings | {"HOME": str(layout.SERVICE_HOME), "OLLAMA_HOST": f"0.0.0.0:{INNER_PORT}"}
     return {
@@ -134,7 +134,7 @@ def _follow(project: str, file: Path, service: dict[str, Any]) -> NoReturn:
     def stop(*_: object) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         _clear_away(project, file)
-        sys.exit(0)
+        raise SystemExit(0)
 
     signal.signal(signal.SIGTERM, stop)
     write_atomically(
@@ -144,10 +144,10 @@ def _follow(project: str, file: Path, service: dict[str, Any]) -> NoReturn:
     name = compose_layout.container_name(project, OLLAMA)
     status = subprocess.call([*docker_engine.CLIENT, "start", "--attach", name], stdin=subprocess.DEVNULL)
     if status:
-        sys.exit(f"gfxfleet: Ollama's container ended with status {status}.")
+        raise SystemExit(f"gfxfleet: Ollama's container ended with status {status}.")
     # `docker compose down` or `stop` leaves the unit stopped. After `restart`, systemd has to follow it anew.
     time.sleep(RESTART_GAP_SECONDS)
-    sys.exit(any(each.name == name and each.is_running for each in docker_engine.containers()))
+    raise SystemExit(any(each.name == name and each.is_running for each in docker_engine.containers()))
 
 
 def _place(number: str | None = None) -> tuple[str, Path]:
@@ -184,4 +184,4 @@ def main(arguments: list[str]) -> None:
             case _:
                 raise HostError(str(__doc__))
     except (HostError, OSError) as error:
-        sys.exit(f"gfxfleet: {error}")
+        raise SystemExit(f"gfxfleet: {error}") from None

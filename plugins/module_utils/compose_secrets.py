@@ -54,6 +54,6 @@ def unheeded(old_text: str, new_text: str) -> list[str]:
     old, new = _read(old_text), _read(new_text)
     return [
         f"{service} takes its admin's password only at its first start. Change it on its own pages too."
-        for service, (password, *_) in NEEDED.items()
+        for service, (password, *__) in NEEDED.items()
         if service in old and service in new and old[service].get(password) != new[service][password]
     ]

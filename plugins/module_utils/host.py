@@ -72,7 +72,7 @@ def _colon_rows(tree: Tree, name: str, width: int) -> list[list[str]]:
 def groups(tree: Tree) -> dict[str, dict[str, Any]]:
     return {
         name: {"gid": int(gid), "members": [member for member in members.split(",") if member]}
-        for name, _, gid, members in _colon_rows(tree, "/etc/group", 4)
+        for name, __, gid, members in _colon_rows(tree, "/etc/group", 4)
         if name in GPU_GROUPS
     }
 
@@ -92,7 +92,7 @@ def mounts(tree: Tree) -> dict[str, tuple[str, str]]:
 def disks(tree: Tree) -> dict[str, int]:
     """Free bytes by mount point, for local file systems."""
     free = {}
-    for mount, (_, kind) in mounts(tree).items() if tree.is_live else ():
+    for mount, (__, kind) in mounts(tree).items() if tree.is_live else ():
         if kind in _LOCAL_FILE_SYSTEMS and not mount.startswith(("/proc/", "/run/", "/sys/", "/var/lib/docker/")):
             with contextlib.suppress(OSError):
                 usage = os.statvfs(mount)

@@ -51,7 +51,7 @@ def _settings(tree: Tree, path: str) -> dict[str, Any]:
 def _drop_ins(tree: Tree) -> list[dict[str, Any]]:
     folders = [f"{folder}/{layout.SERVICE}.d" for folder in _DROP_IN_FOLDERS]
     paths = {name: f"{folder}/{name}" for folder in folders for name in tree.names(folder) if name.endswith(".conf")}
-    return [_settings(tree, path) for _, path in sorted(paths.items())]
+    return [_settings(tree, path) for __, path in sorted(paths.items())]
 
 
 def _version(tree: Tree, binary: str) -> str | None:

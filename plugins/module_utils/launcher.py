@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import sys
 import time
 from pathlib import Path
 from typing import Any, NoReturn
@@ -106,4 +105,4 @@ def main(arguments: list[str]) -> None:
             case _:
                 raise HostError(str(__doc__))
     except HostError as error:
-        sys.exit(f"gfxfleet: {error}")
+        raise SystemExit(f"gfxfleet: {error}") from None

@@ -48,7 +48,7 @@ class Patterns(Generic[Meaning]):
     def __init__(self, meanings: Iterable[tuple[str, Meaning]]) -> None:
         meanings = list(meanings)
         self._all = [(re.compile(text, re.IGNORECASE), meaning) for text, meaning in meanings]
-        words = [(word, number) for number, (text, _) in enumerate(meanings) for word in keywords(text)]
+        words = [(word, number) for number, (text, __) in enumerate(meanings) for word in keywords(text)]
         self._words = [(word.translate(None, _HEX), word, number) for word, number in words]
         self._for_shape = functools.lru_cache(maxsize=2048)(self._select)
 

@@ -244,7 +244,7 @@ class Scan:
     def frame(self, match: re.Match[str], is_amdgpu: bool) -> None:
         """A hung task or an oops is the driver's only if its trace runs through the driver."""
         if self._trace and self.line_number - self._trace[2] <= TRACE_LINES:
-            fault_id, first_line, _ = self._trace
+            fault_id, first_line, __ = self._trace
             self.boot.bare_traces.pop(fault_id, None)
             if is_amdgpu:
                 self._hit(FAULTS[fault_id], first_line, True)

@@ -62,7 +62,7 @@ def _from_hub(url: str, repository: str, revision: str) -> Shape | None:
     revision = quote(revision, safe="")
     entries = json.loads(_start_of(f"{url}/api/models/{repository}/tree/{revision}")[0])
     sizes = {entry["path"]: int(entry["size"]) for entry in entries}
-    config, _ = _start_of(f"{url}/{repository}/resolve/{revision}/config.json")
+    config, __ = _start_of(f"{url}/{repository}/resolve/{revision}/config.json")
     return config_shape(config, sum(sizes[path] for path in weight_files(sizes)))
 
 

@@ -47,18 +47,18 @@ def _value(file: BinaryIO, kind: int) -> Any:
     if kind == _ARRAY or count > MAX_ARRAY_ITEMS:
         raise ValueError("an array is nested or too long")
     if count <= _MAX_LAYERS and kind != _STRING:
-        return [_value(file, kind) for _ in range(count)]
-    for _ in range(count):
+        return [_value(file, kind) for __ in range(count)]
+    for __ in range(count):
         _value(file, kind)
     return None
 
 
 def _header(file: BinaryIO) -> dict[str, Any]:
-    magic, version, _, count = struct.unpack("<4sIQQ", file.read(24))
+    magic, version, __, count = struct.unpack("<4sIQQ", file.read(24))
     if magic != b"GGUF" or version not in (2, 3) or count > MAX_KEYS:
         raise ValueError("not GGUF")
     found: dict[str, Any] = {}
-    for _ in range(count):
+    for __ in range(count):
         key = _value(file, _STRING)
         # The vocabulary is most of a header, and writers put it after the architecture's keys.
         if key.startswith("tokenizer.") and f"{found.get('general.architecture')}.block_count" in found:

@@ -35,7 +35,7 @@ class Speeds:
     def measure(self, weights: str, rate: Callable[[], float | None]) -> dict[str, Any]:
         last = self._good.get(weights, {}).get("tokens_per_second")
         best, slower = None, False
-        for _ in range(TRIES):
+        for __ in range(TRIES):
             best = max(filter(None, (best, rate())), default=None)
             if not (slower := bool(best and last and best <= last * SLOW_SHARE)):
                 break

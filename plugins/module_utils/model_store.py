@@ -41,7 +41,7 @@ def _disk(tree: Tree, store: str) -> dict[str, Any]:
     # Looking at the folder first sets off an automount.
     free = shutil.disk_usage(nearest_folder(tree.path(store))).free if tree.is_live else None
     real = Path(os.path.realpath(store) if tree.is_live else store)
-    mounted = [point for point, (_, kind) in mounts(tree).items() if kind != "autofs" and real.is_relative_to(point)]
+    mounted = [point for point, (__, kind) in mounts(tree).items() if kind != "autofs" and real.is_relative_to(point)]
     declared = [point for point in _declared_mounts(tree) if point != "/" and real.is_relative_to(point)]
     return {
         "path": store,

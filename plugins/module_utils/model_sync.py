@@ -97,7 +97,7 @@ class Sync:
         self._remember(spec, self._made[spec.key]["source"])
 
     def _update_from_hub(self, spec: ModelSpec) -> None:
-        commit, _ = self.maker.hub.listing(str(spec.huggingface), spec.revision or "main", self.maker.work)
+        commit, __ = self.maker.hub.listing(str(spec.huggingface), spec.revision or "main", self.maker.work)
         if commit != self._made[spec.key]["source"]:
             self._make(spec)
 

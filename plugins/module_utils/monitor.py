@@ -7,7 +7,6 @@ record  write the cards' readings to CSV until stopped
 from __future__ import annotations
 
 import json
-import sys
 from typing import Any
 
 from .errors import HostError
@@ -41,4 +40,4 @@ def main(arguments: list[str]) -> None:
             case _:
                 raise HostError(str(__doc__))
     except HostError as error:
-        sys.exit(f"gfxfleet: {error}")
+        raise SystemExit(f"gfxfleet: {error}") from None

@@ -27,7 +27,7 @@ def _hex(text: str) -> int | None:
 
 
 def _device(tree: Tree, folder: str, address: str, uevent: dict[str, str]) -> Device:
-    vendor, _, device = uevent.get("PCI_ID", "").partition(":")
+    vendor, __, device = uevent.get("PCI_ID", "").partition(":")
     return Device(
         address=address,
         folder=folder,

@@ -43,7 +43,7 @@ def _tensors() -> dict[str, _Tensor]:
     letters = range(len(ascii_lowercase))
     ones: _Tensor = ((_WIDTH,), struct.pack(f"<{_WIDTH}f", *[1.0] * _WIDTH))
     seeded = random.Random(906)
-    noise = struct.pack(f"<{_WIDTH**2}e", *(seeded.uniform(-0.005, 0.005) for _ in range(_WIDTH**2)))
+    noise = struct.pack(f"<{_WIDTH**2}e", *(seeded.uniform(-0.005, 0.005) for __ in range(_WIDTH**2)))
     embedding = {(token, _WIDTH - 1): 1.0 for token in range(_FIRST_LETTER)}
     embedding |= {(_FIRST_LETTER + letter, letter): 1.0 for letter in letters}
     output = {(_FIRST_LETTER + letter, 2 * _AXES_PER_SET + letter): 2.0 for letter in letters}

@@ -94,7 +94,7 @@ def record(folder: Path, settings: dict[str, Any]) -> NoReturn:
             complaint = None
         except OSError as error:
             if complaint != (complaint := f"Cannot write to {folder}: {error.strerror}."):
-                print(complaint, file=sys.stderr, flush=True)
+                sys.stderr.write(f"{complaint}\n")
         # Readers that were abandoned on a hung card.
         with contextlib.suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:

@@ -23,5 +23,5 @@ def is_secret(name: str, value: str) -> bool:
 def split_login(url: str) -> tuple[str, str | None]:
     """The address without its `user:password`, and that login."""
     parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@")
+    login, __, host = parts.netloc.rpartition("@")
     return parts._replace(netloc=host).geturl(), unquote(login) or None

@@ -112,7 +112,7 @@ class Server:
 
 
 def _variables(entries: list[str]) -> dict[str, str]:
-    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+    return {name: value for name, __, value in (entry.partition("=") for entry in entries) if name}
 
 
 def _environment(tree: Tree, pid: int) -> dict[str, str]:

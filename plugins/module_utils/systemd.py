@@ -7,7 +7,7 @@ from .commands import last_lines, run
 
 def show(unit: str, *properties: str) -> dict[str, str]:
     output = run("systemctl", "show", "--property", ",".join(properties), unit).stdout
-    return {name: value for name, _, value in (line.partition("=") for line in output.splitlines())}
+    return {name: value for name, __, value in (line.partition("=") for line in output.splitlines())}
 
 
 def needs_reload(*units: str) -> bool:

@@ -52,7 +52,7 @@ def vram_ratio(seen: Observation, verdict: str, backend: str) -> float | None:
     if seen.listing and seen.listing.get("size"):
         shares.append(seen.listing.get("size_vram", seen.listing["size"]) / seen.listing["size"])
     buffers = [*seen.load.weights.items(), *seen.load.cache.items()] if seen.load else []
-    if total := sum(size for _, size in buffers):
+    if total := sum(size for __, size in buffers):
         shares.append(sum(size for device, size in buffers if ollama_log.place_of(device) == backend) / total)
         if seen.kernel_bytes is not None:
             shares.append(seen.kernel_bytes / total)

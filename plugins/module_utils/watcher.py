@@ -46,7 +46,7 @@ def look(
             samples.add("watcher_check_ok", 1, check=name)
         # Whatever breaks one check on a sick host must not silence the others. It raises an alert of its own.
         except Exception as error:
-            print(redact(f"The {name} check failed: {type(error).__name__}: {error}"), file=sys.stderr)
+            sys.stderr.write(redact(f"The {name} check failed: {type(error).__name__}: {error}") + "\n")
             samples.add("watcher_check_ok", 0, check=name)
     for name, value in settings["thresholds"].items():
         samples.add("alert_threshold", value, name=name)

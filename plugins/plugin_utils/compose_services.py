@@ -100,7 +100,7 @@ def _network(name: str, wishes: ComposeWishes, is_central: bool) -> tuple[str, i
 
 
 def webui(wishes: ComposeWishes) -> Service:
-    _, port, network = _network(WEBUI, wishes, is_central=False)
+    __, port, network = _network(WEBUI, wishes, is_central=False)
     more = {
         name: value for name, value in wishes.ollama_compose_webui_environment.items() if not is_secret(name, value)
     }

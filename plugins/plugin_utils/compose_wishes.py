@@ -99,7 +99,7 @@ def password(value: Any) -> str:
 def grafana_password(value: Any) -> str:
     word = password(value)
     if re.search(r"\$\w*\{[^}]+\}", word):
-        raise BadValue("holds ${...}, which Grafana would replace", "Choose another.")
+        raise BadValue("holds ${...}, which Grafana would replace", remedy="Choose another.")
     return word
 
 

@@ -31,7 +31,7 @@ def installed_wishes(facts: dict[str, Any], wishes: Wishes) -> Wishes:
 def plan_installed(facts: dict[str, Any], wishes: Wishes, report: Report) -> dict[str, Any] | None:
     installed = facts["ollama"]
     configured, settings = installed["configured"], installed["settings"]
-    address, _, port = settings.get("OLLAMA_HOST", "").rpartition(":")
+    address, __, port = settings.get("OLLAMA_HOST", "").rpartition(":")
     if not configured or not installed["unit_is_ours"] or not port.isdigit():
         report.refuse("not-installed", "The host has no Ollama that this collection set up.", "Run site.yml.")
         return None

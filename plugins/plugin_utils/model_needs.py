@@ -55,7 +55,8 @@ def _need(spec: ModelSpec, base: Need | None, found: dict[str, Any]) -> Need:
     is_stored = spec.key in found["stored"] and found["origins"].get(spec.key) == spec.origin
     stored = found["stored"][spec.key] if is_stored else {}
     name = parse_name(spec.name)
-    assert name
+    if name is None:
+        raise AssertionError(f"{spec.name} passed the gate, and is no model name")
     listed = table.size_of(name) if spec.is_pulled else None
     described = found["remote"].get(spec.key) or found["sources"].get(spec.host_path) or {}
     source = base.shape if base else _best(_shape(described), listed.shape if listed else None)

@@ -65,7 +65,7 @@ def _hazard(facts: dict[str, Any], origin: str) -> str | None:
 
 
 def _blacklists_amdgpu(argument: str) -> bool:
-    name, _, modules = argument.partition("=")
+    name, __, modules = argument.partition("=")
     return name in ("modprobe.blacklist", "module_blacklist") and "amdgpu" in modules.split(",")
 
 

@@ -10,4 +10,5 @@ from typing import Any
 def wish(role: str, default: Any, parse: Callable[[Any], Any], description: str) -> Any:
     """`default` is written as a user would write it."""
     metadata = {"role": role, "default": default, "parse": parse, "description": description}
+    # pylint: disable-next=invalid-field-call
     return field(default_factory=lambda: None if default is None else parse(default), metadata=metadata)
