@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import HostError
+from .proxy_route import opener
 
 STALL_SECONDS = 60
 MAX_SECONDS = 4 * 3600
@@ -35,7 +36,7 @@ def _open(url: str, login: str | None, start: int = 0) -> Any:
     if login:
         # Not passed on to the host that a redirect names.
         request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login.encode()).decode())
-    return urllib.request.urlopen(request, timeout=STALL_SECONDS)
+    return opener().open(request, timeout=STALL_SECONDS)
 
 
 def fetch_small(url: str, login: str | None = None) -> bytes:

@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .model_shape import Shape, config_shape, header_shape, weight_files
+from .proxy_route import opener
 
 WEIGHTS = "application/vnd.ollama.image.model"
 SILENCE_SECONDS, ASK_SECONDS = 5, 10
@@ -26,7 +27,7 @@ _UNUSABLE = (OSError, http.client.HTTPException, ValueError, LookupError, TypeEr
 def _start_of(url: str, **headers: str) -> tuple[bytes, int]:
     """The first bytes, and the size of the whole."""
     request = urllib.request.Request(url, headers={"User-Agent": "gfxfleet.rocm", **headers})
-    with urllib.request.urlopen(request, timeout=SILENCE_SECONDS) as response:
+    with opener().open(request, timeout=SILENCE_SECONDS) as response:
         size = response.headers.get("Content-Range", "").rpartition("/")[2] or response.headers.get("Content-Length")
         return response.read(MAX_ANSWER_BYTES), int(size or 0)
 
