@@ -73,14 +73,19 @@ def _meta(description: str) -> dict[str, Any]:
     return {"galaxy_info": {**about, "min_ansible_version": "2.19", "platforms": platforms}}
 
 
+def _entry_point(job: str, options: dict[str, Any]) -> dict[str, Any]:
+    """antsibull-docs requires both descriptions."""
+    return {"short_description": job, "description": [f"{job}."], "options": options}
+
+
 def files() -> dict[str, str]:
     texts = {}
     for role, (purpose, removal) in ROLES.items():
-        entry_points = {"main": {"short_description": purpose, "options": _options(role)}}
+        entry_points = {"main": _entry_point(purpose, _options(role))}
         if removal:
-            entry_points["remove"] = {"short_description": removal, "options": {}}
+            entry_points["remove"] = _entry_point(removal, {})
         for name, job in OTHER_ENTRY_POINTS.get(role, {}).items():
-            entry_points[name] = {"short_description": job, "options": {}}
+            entry_points[name] = _entry_point(job, {})
         texts[f"roles/{role}/meta/argument_specs.yml"] = f"---\n{NOTICE}{_yaml({'argument_specs': entry_points})}"
         texts[f"roles/{role}/meta/main.yml"] = f"---\n{NOTICE}{_yaml(_meta(purpose))}"
     texts["plugins/doc_fragments/wishes.py"] = (
