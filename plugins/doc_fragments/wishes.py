@@ -6,6 +6,10 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  gfx_uninstall_purge:
+    description: 'The data that C(uninstall) deletes for good: any of C(models), C(chats) and C(metrics).'
+    type: raw
+    default: []
   ollama_models:
     description: 'The host''s models: names, or maps with C(name) and more.'
     type: raw

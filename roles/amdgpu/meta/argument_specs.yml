@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Set up the amdgpu kernel driver and its firmware
+    description:
+      - Set up the amdgpu kernel driver and its firmware.
     options:
       amdgpu_driver:
         description: C(auto) keeps what the host has, and means C(dkms) once C(amdgpu_version) is set.
@@ -26,7 +28,11 @@ argument_specs:
         default: CA8BB4727A47B4D09B4EE8969386B48A1A693C5C
   remove:
     short_description: Remove the role's files and keep the driver
+    description:
+      - Remove the role's files and keep the driver.
     options: {}
   restore:
     short_description: Go back from an unproven driver
+    description:
+      - Go back from an unproven driver.
     options: {}

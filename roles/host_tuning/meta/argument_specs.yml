@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Set up the kernel's settings and access to the cards
+    description:
+      - Set up the kernel's settings and access to the cards.
     options:
       gpu_iommu_passthrough:
         description: Whether to boot with C(iommu=pt). If not set, Instinct hosts do unless they have
@@ -37,4 +39,6 @@ argument_specs:
         default: unlimited
   remove:
     short_description: Remove the role's drop-in files
+    description:
+      - Remove the role's drop-in files.
     options: {}

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Export the cards' metrics and watch the host
+    description:
+      - Export the cards' metrics and watch the host.
     options:
       monitoring_enabled:
         description: False removes monitoring from the host.
@@ -70,4 +72,6 @@ argument_specs:
         default: monitoring-config
   remove:
     short_description: Remove monitoring and keep the recordings
+    description:
+      - Remove monitoring and keep the recordings.
     options: {}

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Run Ollama under systemd on the planned cards
+    description:
+      - Run Ollama under systemd on the planned cards.
     options:
       ollama_build:
         description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
@@ -113,14 +115,22 @@ argument_specs:
         default: 180
   remove:
     short_description: Remove Ollama and keep the models
+    description:
+      - Remove Ollama and keep the models.
     options: {}
   keep:
     short_description: Keep a proven release and its settings as the last good state, and prune older
       releases
+    description:
+      - Keep a proven release and its settings as the last good state, and prune older releases.
     options: {}
   restore:
     short_description: Go back from an unproven release or settings
+    description:
+      - Go back from an unproven release or settings.
     options: {}
   rollback:
     short_description: Go back one step, or to ollama_rollback_version
+    description:
+      - Go back one step, or to ollama_rollback_version.
     options: {}

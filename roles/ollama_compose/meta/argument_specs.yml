@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Run Ollama, Open WebUI and monitoring as a Compose stack
+    description:
+      - Run Ollama, Open WebUI and monitoring as a Compose stack.
     options:
       ollama_compose_services:
         description: What runs beside Ollama.
@@ -69,10 +71,16 @@ argument_specs:
         default: 3600
   remove:
     short_description: Remove the stack and keep the models, the chats and the metrics
+    description:
+      - Remove the stack and keep the models, the chats and the metrics.
     options: {}
   central:
     short_description: Run the central Prometheus and Grafana of a fleet
+    description:
+      - Run the central Prometheus and Grafana of a fleet.
     options: {}
   remove_central:
     short_description: Remove the central Prometheus and Grafana and keep their data
+    description:
+      - Remove the central Prometheus and Grafana and keep their data.
     options: {}

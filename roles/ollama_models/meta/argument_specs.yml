@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Bring Ollama's models to the inventory
+    description:
+      - Bring Ollama's models to the inventory.
     options:
       ollama_models:
         description: 'The host''s models: names, or maps with C(name) and more.'
@@ -37,4 +39,6 @@ argument_specs:
         type: raw
   remove:
     short_description: Remove the role's own files and keep the models
+    description:
+      - Remove the role's own files and keep the models.
     options: {}

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Detect the cards and decide what the host gets
+    description:
+      - Detect the cards and decide what the host gets.
     options:
       gpu_expected_count:
         description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards

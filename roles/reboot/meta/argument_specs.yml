@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Reboot the host if it needs it and may
+    description:
+      - Reboot the host if it needs it and may.
     options:
       reboot_allowed:
         description: Whether the host may be rebooted.
@@ -18,4 +20,6 @@ argument_specs:
         type: raw
   remove:
     short_description: Remove the record of the last reboot
+    description:
+      - Remove the record of the last reboot.
     options: {}

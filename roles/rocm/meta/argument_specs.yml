@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Install ROCm's user space at a chosen version
+    description:
+      - Install ROCm's user space at a chosen version.
     options:
       rocm_version:
         description: A ROCm release, or C(distribution). Ollama does not need one.
@@ -23,4 +25,6 @@ argument_specs:
         type: raw
   remove:
     short_description: Remove the ROCm that the role installed
+    description:
+      - Remove the ROCm that the role installed.
     options: {}

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Prove that the tokens come from the GPU
+    description:
+      - Prove that the tokens come from the GPU.
     options:
       verify_model:
         description: The model that the proof loads and times, or C(none). C(auto) is the one kept loaded,
@@ -27,4 +29,6 @@ argument_specs:
         default: 300
   remove:
     short_description: Remove the record of the last proof
+    description:
+      - Remove the record of the last proof.
     options: {}
