@@ -22,6 +22,7 @@ from .sysfs import Tree
 
 _SHARED_KINDS = ("nfs", "cifs", "smb", "ceph", "gluster", "lustre", "gpfs", "beegfs", "ocfs", "gfs", "9p", "virtiofs")
 _SHARED_KINDS += ("fuse.",)
+_SHARED = "other hosts may share it"
 # What the server and the drivers write into the service's home.
 _HOME_FILES = {".ollama": ("id_ed25519*", "history", "cache"), ".cache": ("mesa_shader_cache*", "radv_*", "comgr")}
 
@@ -40,7 +41,7 @@ def _store(tree: Tree, path: str, adopted: str | None) -> Store:
     if disk is None or disk["unmounted"]:
         return Store(Path(path), f"{disk['unmounted'][0]} is not mounted" if disk else "it does not answer")
     if disk["mounts"] and mounts(tree)[disk["mounts"][-1]][1].startswith(_SHARED_KINDS):
-        return Store(Path(path), not_ours="other hosts may share it")
+        return Store(Path(path), not_ours=_SHARED)
     if adopted and os.path.realpath(adopted) == os.path.realpath(path):
         return Store(Path(path), not_ours="the Ollama of install.sh uses it")
     return Store(
@@ -125,6 +126,9 @@ def settle(changes: Changes, purge: bool) -> list[str]:
     kept = {store: said for store in found if (said := _settle_store(changes, store, purge))}
     if not any(store.not_ours is None for store in kept) and ledger.folders.get(str(layout.SERVICE_HOME), ()) is None:
         _clear_home(changes)
+    # The other hosts need it as it is now.
+    for store in (store for store in found if store.not_ours == _SHARED):
+        ledger.folders = {name: was for name, was in ledger.folders.items() if not store.path.is_relative_to(name)}
     _settle_folders(changes, ledger, [store.path for store in found if store.out_of_reach])
     said = [*kept.values(), *_settle_user(changes, [layout.SERVICE_HOME, *(s.path for s in found)], bool(kept))]
     if not changes.check_mode:

@@ -34,6 +34,7 @@ def _forget_absent() -> None:
 
 def install(apt: Apt, packages: list[str], purpose: str, *options: str, only_dependencies: bool = False) -> None:
     """`only_dependencies` is for a caller that decides by itself when to remove `packages`."""
+    # This fetches the lists, which a bare host lacks.
     apt.offered(packages[0])
     foreseen = apt.get("--simulate", "install", *options, *packages).stdout
     new = set(re.findall(r"^Inst ([^\s:]+) \(", foreseen, re.MULTILINE)) - _known() - _NEVER_REMOVED

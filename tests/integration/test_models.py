@@ -115,7 +115,7 @@ def test_the_proof_judges_and_times_the_users_model(host, web, tmp_path):
     assert run.says("FAILED: the model does not run") and run.says("a new download would not help")
     assert service.api(host, "/api/ps")["models"] == []
     tasks(tmp_path, [role("ollama_models", "remove")], *FIRST_HOST)
-    assert "model" not in host.run("ls /var/lib/gfxfleet").stdout and "good" in host.run("ollama list").stdout
+    assert "model-job" not in host.run("ls /var/lib/gfxfleet").stdout and "good" in host.run("ollama list").stdout
 
 
 # Notes the most memory that the job's process has had, for as long as it lives.

@@ -176,5 +176,4 @@ def test_a_host_from_install_sh_is_adopted_with_its_models(fleet, tmp_path):
     assert "NOT ROLLED BACK: There is nothing earlier" in playbook(ROLLBACK, "-l", "gpu02", passes=False).line("gpu02")
 
     tasks(tmp_path, [role("ollama", "remove")], "-l", "gpu02")
-    host.run("systemctl start ollama")
     assert host.run("cat /etc/systemd/system/ollama.service").stdout == INSTALL_SH_UNIT and models() == ["mine:latest"]
