@@ -61,7 +61,7 @@ def with_entries(text: str, is_deb822: bool, address: re.Pattern[str], active: l
     def restored(part: str) -> str:
         before = re.sub(f"(?m)^{re.escape(_SWITCHED_OFF)}", "", part)
         places = {(entry["uri"].rstrip("/"), entry["suite"]) for entry in read(before)}
-        return before if any(address.search(f"{uri}/") for uri, _ in places) and not places & taken else part
+        return before if any(address.search(f"{uri}/") for uri, __ in places) and not places & taken else part
 
     return "".join(map(restored, parts))
 

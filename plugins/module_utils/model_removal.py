@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,7 @@ from .model_store import read_models
 from .records import read_record
 from .sysfs import Tree
 
-_SHARED_KINDS = ("nfs", "cifs", "smb", "ceph", "gluster", "lustre", "gpfs", "beegfs", "ocfs", "gfs", "9p", "virtiofs")
-_SHARED_KINDS += ("fuse.",)
+_SHARED_KINDS = re.compile(r"nfs|cifs|smb|ceph|gluster|lustre|gpfs|beegfs|ocfs|gfs|9p|virtiofs|fuse\.")
 _SHARED = "other hosts may share it"
 # What the server and the drivers write into the service's home.
 _HOME_FILES = {".ollama": ("id_ed25519*", "history", "cache"), ".cache": ("mesa_shader_cache*", "radv_*", "comgr")}
@@ -40,7 +40,7 @@ def _store(tree: Tree, path: str, adopted: str | None) -> Store:
     disk = read_models(tree, {"store": path})["disk"]
     if disk is None or disk["unmounted"]:
         return Store(Path(path), f"{disk['unmounted'][0]} is not mounted" if disk else "it does not answer")
-    if disk["mounts"] and mounts(tree)[disk["mounts"][-1]][1].startswith(_SHARED_KINDS):
+    if disk["mounts"] and _SHARED_KINDS.match(mounts(tree)[disk["mounts"][-1]][1]):
         return Store(Path(path), not_ours=_SHARED)
     if adopted and os.path.realpath(adopted) == os.path.realpath(path):
         return Store(Path(path), not_ours="the Ollama of install.sh uses it")
@@ -130,7 +130,7 @@ def settle(changes: Changes, purge: bool) -> list[str]:
     for store in (store for store in found if store.not_ours == _SHARED):
         ledger.folders = {name: was for name, was in ledger.folders.items() if not store.path.is_relative_to(name)}
     _settle_folders(changes, ledger, [store.path for store in found if store.out_of_reach])
-    said = [*kept.values(), *_settle_user(changes, [layout.SERVICE_HOME, *(s.path for s in found)], bool(kept))]
+    staying = [*kept.values(), *_settle_user(changes, [layout.SERVICE_HOME, *(s.path for s in found)], bool(kept))]
     if not changes.check_mode:
         ledger.save()
     # With these, a later site.yml knows the models for its own, and an older release prunes none of them.
@@ -138,4 +138,4 @@ def settle(changes: Changes, purge: bool) -> list[str]:
         changes.files(
             *(Wanted(path, "absent", show_diff=False) for path in (layout.MODELS_RECORD, layout.STORES_RECORD))
         )
-    return said
+    return staying

@@ -12,10 +12,12 @@ from .changes import Changes
 from .commands import last_lines, run
 from .errors import HostError
 from .ledger import Ledger
+from .records import make_folders
 
 DOCKER, ROCM, OTHER = "docker", "rocm", "other"
 # Anything on the host may have come to rely on it without saying so.
 _NEVER_REMOVED = {"ca-certificates"}
+_OPT = Path("/opt")
 _HARD_DEPENDENCIES = [f"--option=APT::AutoRemove::{kind}Important=false" for kind in ("Recommends", "Suggests")]
 
 
@@ -62,6 +64,14 @@ def unneeded(apt: Apt, names: Collection[str]) -> list[str]:
     return sorted(set(re.findall(r"^(?:Remv|Purg) ([^\s:]+)", said.stdout, re.MULTILINE)) & set(names))
 
 
+def purge(apt: Apt, names: list[str]) -> None:
+    """dpkg takes an empty /opt along with the last package that had files in it."""
+    had_opt = _OPT.is_dir()
+    apt.purge(names)
+    if had_opt:
+        make_folders(_OPT)
+
+
 def remove(changes: Changes, apt: Apt, purposes: Collection[str]) -> list[str]:
     """Returns those that were asked for and stay. A dependency that somebody has installed by name since is theirs."""
     ledger = Ledger.read()
@@ -71,7 +81,7 @@ def remove(changes: Changes, apt: Apt, purposes: Collection[str]) -> list[str]:
     ours &= _known() & {*ledger.asked, *run("apt-mark", "showauto").stdout.split()}
     going = unneeded(apt, ours)
     if going and changes.will(f"remove {' '.join(going)}"):
-        apt.purge(going)
+        purge(apt, going)
     if not changes.check_mode:
         _forget_absent()
     return sorted(ours.intersection(ledger.asked).difference(going))

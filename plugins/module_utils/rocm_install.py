@@ -119,7 +119,7 @@ class RocmInstall:
             names = {name for name, release in amd_packages(installed).items() if release == record["release"]}
             going = own_packages.unneeded(self.apt, names | (set(record["packages"]) & set(installed)))
             if going and self.changes.will(f"remove {' '.join(going)}"):
-                self.apt.purge(going)
+                own_packages.purge(self.apt, going)
         own_packages.remove(self.changes, self.apt, [own_packages.ROCM])
         if record:
             self._expose(None, libraries=False)

@@ -43,11 +43,11 @@ def own_files(store: Path) -> list[Path]:
         if part.name == "blobs":
             blobs = [path for path in sorted(part.iterdir()) if _BLOB.fullmatch(path.name) and not path.is_dir()]
         else:
-            manifests += [Path(folder, name) for folder, _, names in os.walk(part) for name in sorted(names)]
+            manifests += [Path(folder, name) for folder, __, names in os.walk(part) for name in sorted(names)]
     return [*filter(_is_manifest, manifests), *blobs]
 
 
 def own_folders(store: Path) -> list[Path]:
     """Deepest first."""
     parts = (part for part in _parts(store) if not part.is_symlink())
-    return [Path(folder) for part in parts for folder, _, _ in os.walk(part, topdown=False)]
+    return [Path(folder) for part in parts for folder, __, __ in os.walk(part, topdown=False)]

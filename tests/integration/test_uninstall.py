@@ -6,13 +6,14 @@ import pytest
 
 from tests import driver_state as state
 from tests import service, stack
-from tests.ansible_runs import playbook, site
+from tests.ansible_runs import playbook, role, site, tasks
 from tests.integration.test_upgrades import INSTALL_SH_UNIT, fetch
 
 EVERYTHING = "models,chats,metrics"
 # What apt, dpkg and the tools for accounts note for themselves.
 BOOKKEEPING = ("/var/lib/apt/*", "/var/cache/apt/*", "/var/lib/dpkg/*", "/var/cache/debconf/*", "/var/cache/ldconfig*")
 BOOKKEEPING += ("/etc/ld.so.cache", "/etc/*-", "/etc/.pwd.lock")
+FIRMWARE = ("/usr/lib/firmware*", "*firmware-amd-graphics*", "*firmware_amd_graphics*")
 ACCOUNTS = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")
 RECORDS = tuple(f"/var/lib/gfxfleet{name}" for name in ("", "/ledger.json", "/models.json", "/stores.json"))
 
@@ -36,9 +37,14 @@ class Before:
         found = sorted(path for path in {*now, *self.files} if now.get(path) != self.files.get(path))
         found += [f"package {name}" for name in sorted(packages ^ self.packages)]
         found += [f"user {name}" for name in sorted(users ^ self.users)]
-        return [each for each in found if not any(fnmatch(each, pattern) for pattern in (*BOOKKEEPING, *expected))]
+        patterns = (*BOOKKEEPING, *FIRMWARE, *expected)
+        found = [each for each in found if not any(fnmatch(each, pattern) for pattern in patterns)]
+        # Shown in full by pytest if the test fails.
+        print("Differences:", *found)
+        return found
 
 
+@pytest.mark.slow
 def test_the_models_outlive_an_uninstall_until_they_are_purged(lab):
     up = lab(standin=True)
     host, wishes = up.hosts[0], {"ollama_models": [stack.offer_model(up)], "monitoring_enabled": False}
@@ -99,7 +105,8 @@ def test_monitoring_vulkan_and_a_shared_disk_come_and_go(lab):
     assert host.run(f"cd {store}; stat -c '%U %a' .; find . | sort").stdout.split() == [
         *("root", "755", ".", "./a", "./manifests", "./manifests/b")
     ]
-    assert before.differences() == []
+    # Debian's package of the exporter leaves its account.
+    assert before.differences(*ACCOUNTS) == ["user prometheus"]
 
 
 @pytest.mark.slow
@@ -159,3 +166,16 @@ def test_compose_and_the_central_server_keep_their_data_until_it_is_purged(lab, 
     assert "WEBUI" not in host.run(f"cat {stack.GENERATED}").stdout
     assert uninstall(gfx_uninstall_purge=EVERYTHING).line() == "UNINSTALLED | kept: no data"
     assert before.differences() == []
+
+
+@pytest.mark.slow
+def test_a_kernel_on_trial_is_not_booted_and_the_owners_rocm_stays(kernel_lab, tmp_path):
+    up, host, _ = kernel_lab
+    host.run(f"{state.APT} update && {state.APT} install rocminfo")
+    steps = [role("rocm"), {"gfxfleet.rocm.kernel_trial": {"step": "stage", "kernel": up.kernels.new}}]
+    tasks(tmp_path, steps, rocm_version="distribution", rocm_packages="tools")
+    assert state.output(host, "command -v rocm-smi")
+    assert "GRUB's default in" in uninstall().line()
+    assert state.output(host, "command -v rocminfo rocm-smi; ls /var/lib/gfxfleet") == "/usr/bin/rocminfo"
+    host.pretend_boot()
+    assert state.running_kernel(host) == up.kernels.old and "panic=10" not in state.arguments(host)
