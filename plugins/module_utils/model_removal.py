@@ -36,7 +36,7 @@ class Store:
     not_ours: str | None = None
 
 
-def _store(tree: Tree, path: str, adopted: str | None) -> Store:
+def look_at(tree: Tree, path: str, adopted: str | None) -> Store:
     disk = read_models(tree, {"store": path})["disk"]
     if disk is None or disk["unmounted"]:
         return Store(Path(path), f"{disk['unmounted'][0]} is not mounted" if disk else "it does not answer")
@@ -54,7 +54,7 @@ def stores(purge: bool) -> list[Store]:
     paths = sorted(filter(None, (read_record(layout.STORES_RECORD) or {}).get("newest", ())))
     with Tree() as tree:
         adopted = read_installation(tree)["adopted_models_dir"] if paths else None
-        found = [_store(tree, path, adopted) for path in paths]
+        found = [look_at(tree, path, adopted) for path in paths]
     for store in found:
         if purge and store.out_of_reach:
             raise HostError(

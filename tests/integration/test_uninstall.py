@@ -13,7 +13,7 @@ EVERYTHING = "models,chats,metrics"
 # What apt, dpkg and the tools for accounts note for themselves.
 BOOKKEEPING = ("/var/lib/apt/*", "/var/cache/apt/*", "/var/lib/dpkg/*", "/var/cache/debconf/*", "/var/cache/ldconfig*")
 BOOKKEEPING += ("/etc/ld.so.cache", "/etc/*-", "/etc/.pwd.lock")
-FIRMWARE = ("/usr/lib/firmware*", "*firmware-amd-graphics*", "*firmware_amd_graphics*")
+FIRMWARE = ("/usr/lib/firmware*", "/usr/share/metainfo*", "*firmware-amd-graphics*")
 ACCOUNTS = ("/etc/passwd", "/etc/shadow", "/etc/group", "/etc/gshadow")
 RECORDS = tuple(f"/var/lib/gfxfleet{name}" for name in ("", "/ledger.json", "/models.json", "/stores.json"))
 
@@ -165,7 +165,8 @@ def test_compose_and_the_central_server_keep_their_data_until_it_is_purged(lab, 
     assert host.run("docker volume ls -q").stdout.split() == ["gfxfleet-central_grafana", "gfxfleet-central_prometheus"]
     assert "WEBUI" not in host.run(f"cat {stack.GENERATED}").stdout
     assert uninstall(gfx_uninstall_purge=EVERYTHING).line() == "UNINSTALLED | kept: no data"
-    assert before.differences() == []
+    # What Debian's packages of Docker leave.
+    assert before.differences("/etc/group", "/etc/gshadow", "/etc/cni*", "/var/lib/containerd*") == []
 
 
 @pytest.mark.slow

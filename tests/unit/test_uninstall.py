@@ -1,5 +1,6 @@
 """What a purge takes for a store's own, what may be asked of it, and apt sources that come back."""
 
+import fcntl
 import json
 import re
 
@@ -7,10 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.gfxfleet.rocm.plugins.module_utils import store_files
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import layout, model_removal, removal, store_files
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.amd_repository import DRIVER, ROCM
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.apt_sources import with_entries, without_entries
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.errors import HostError
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.layout import PURGEABLE
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.sysfs import Tree
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.report import Report
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.wishes import parse_wishes
 from tests.hosts import put
@@ -80,3 +83,22 @@ def test_a_source_that_was_switched_off_comes_back_as_it_was(text, is_deb822):
     assert off != text and with_entries(off, is_deb822, rocm, []) == text
     assert with_entries(off, is_deb822, re.compile(DRIVER.rivals), []) == off
     assert with_entries(off, is_deb822, rocm, [{"uri": f"{ADDRESS}/", "suite": "noble"}]) == off
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_shared"), [("ext4", False), ("fuseblk", False), ("nfs4", True), ("fuse.sshfs", True)]
+)
+def test_a_store_that_other_hosts_may_share_is_not_ours_to_purge(tmp_path, kind, is_shared):
+    put(tmp_path, "/proc/self/mounts", f"/dev/sda1 / ext4 rw 0 0\nsource /srv/disk {kind} rw 0 0\n")
+    with Tree(str(tmp_path)) as tree:
+        assert bool(model_removal.look_at(tree, "/srv/disk/models", None).not_ours) == is_shared
+
+
+def test_a_transfer_in_progress_stops_an_uninstall(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "MODEL_JOB", tmp_path)
+    put(tmp_path, "/status.json", json.dumps({"format": 1, "id": "a", "pid": 4242, "progress": "pulling tiny"}))
+    with (tmp_path / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(HostError, match=r"process 4242\): pulling tiny"):
+            removal.check([])
+    removal.check([])
