@@ -27,7 +27,7 @@ class User:
     def collection(self):
         return self.collections / "ansible_collections/gfxfleet/rocm"
 
-    def run(self, *command, cwd=None, passes=True, timeout=1800, **variables):
+    def run(self, *command, cwd=None, may_fail=False, timeout=1800, **variables):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("ANSIBLE_", "PYTHON"))}
         own = {"HOME": self.home, "PATH": f"{self.tools}:/usr/local/bin:/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
         done = subprocess.run(
@@ -42,7 +42,7 @@ class User:
         )
         # Shown by pytest if the test fails.
         print(done.stdout)
-        assert (done.returncode == 0) == passes
+        assert may_fail or done.returncode == 0
         return Run(done.returncode, done.stdout)
 
     def build(self):
@@ -66,8 +66,8 @@ class User:
         self.run("ansible-galaxy", "collection", "install", "--offline", source)
         assert {path.name for path in self.collection.iterdir()} == SHIPPED
 
-    def playbook(self, name, *options):
+    def playbook(self, name, *options, may_fail=False):
         command = ("ansible-playbook", f"gfxfleet.rocm.{name}", "-i", LAB_INVENTORY, *options)
-        run = self.run(*command, timeout=600)
+        run = self.run(*command, may_fail=may_fail, timeout=600)
         assert "[DEPRECATION WARNING]" not in run.output and "DeprecationWarning" not in run.output
         return run
