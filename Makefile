@@ -9,7 +9,7 @@ GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
 .PHONY: controller dev docs lint unit scenarios integration on-hosts test test-vm test-webui demo
-.PHONY: bench lab-setup lab-up lab-down
+.PHONY: test-release bench lab-setup lab-up lab-down
 
 # Ansible alone, for real servers: no root, no lab.
 controller: .venv/.controller .venv/.community-docker
@@ -67,6 +67,9 @@ test-webui: lab-setup
 
 bench: lab-setup
 	PYTHONPATH=collections $(BIN)/python -m tests.bench $(SIZES)
+
+test-release: lab-setup
+	$(BIN)/pytest -v --durations=0 tests/release
 
 demo: lab-setup
 	bash tests/demo.sh </dev/null

@@ -36,5 +36,8 @@ LOCK_RECORD = Path("/var/lib/gfxfleet/lock.json")
 DRAINED_RECORD = Path("/var/lib/gfxfleet/drained.json")
 CHORES = Path("/var/lib/gfxfleet/chores")
 
+# The data that an uninstall keeps unless it is told otherwise.
+PURGEABLE = ("models", "chats", "metrics")
+
 # The first line of every text file that the collection owns holds this.
 MARK = "Managed by gfxfleet.rocm"
