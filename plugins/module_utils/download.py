@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import http.client
+import re
 import shutil
 import time
 import urllib.error
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import HostError
+from .proxy_route import opener
 
 STALL_SECONDS = 60
 MAX_SECONDS = 4 * 3600
@@ -20,6 +22,11 @@ ATTEMPTS = 3
 MAX_TEXT_BYTES = 1 << 20
 MAX_DOWNLOAD_BYTES = 16 << 30
 _NETWORK_ERRORS = (OSError, http.client.HTTPException)
+_REMEDIES = {
+    r"(HTTP Error|Tunnel connection failed:) 407": "Check the login in gfx_proxy.",
+    r"Tunnel connection failed": "That is the proxy's answer. A site inside your network may belong in gfx_no_proxy.",
+    r"local issuer certificate|self.signed certificate": "Name a private CA in gfx_ca_certificate.",
+}
 
 
 def sha256_of(path: Path) -> str:
@@ -35,7 +42,12 @@ def _open(url: str, login: str | None, start: int = 0) -> Any:
     if login:
         # Not passed on to the host that a redirect names.
         request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login.encode()).decode())
-    return urllib.request.urlopen(request, timeout=STALL_SECONDS)
+    return opener().open(request, timeout=STALL_SECONDS)
+
+
+def _unfetched(url: str, problem: object) -> HostError:
+    remedy = next((f" {remedy}" for sign, remedy in _REMEDIES.items() if re.search(sign, str(problem))), "")
+    return HostError(f"Could not fetch {url}: {problem}.{remedy}")
 
 
 def fetch_small(url: str, login: str | None = None) -> bytes:
@@ -43,7 +55,7 @@ def fetch_small(url: str, login: str | None = None) -> bytes:
         with _open(url, login) as response:
             content: bytes = response.read(MAX_TEXT_BYTES + 1)
     except _NETWORK_ERRORS as error:
-        raise HostError(f"Could not fetch {url}: {error}.") from None
+        raise _unfetched(url, error) from None
     if len(content) > MAX_TEXT_BYTES:
         raise HostError(f"{url} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB.")
     return content
@@ -97,4 +109,4 @@ def fetch_verified(url: str, login: str | None, sha256: str, path: Path) -> None
             path.unlink()
             if not resumed:
                 break
-    raise HostError(f"Could not fetch {url}: {problem}.")
+    raise _unfetched(url, problem)

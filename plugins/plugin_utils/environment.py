@@ -13,6 +13,7 @@ from ..module_utils import layout
 from ..module_utils.redact import MASK
 from . import values
 from .overrides import HOST_WIDE
+from .proxy_plan import with_proxy
 from .report import Report
 from .serving import Hardware, Serving
 from .table import ollama as table
@@ -82,7 +83,7 @@ def user_environment(wishes: Wishes, report: Report) -> dict[str, str]:
                 )
         except BadValue as bad:
             report.refuse("bad-value", f"{name} {bad}.", bad.remedy)
-    return environment
+    return with_proxy(environment, wishes, report)
 
 
 def _as_ollama_reads(name: str, value: str) -> str:

@@ -1,0 +1,10 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: []
+  when: not gfx_planned | default(false)
+
+- name: Apply the plan
+  ansible.builtin.import_tasks: apply.yml

@@ -1,0 +1,4 @@
+---
+- name: Remove the proxy's settings and the private CAs
+  gfxfleet.rocm.host_proxy:
+    proxy: {}
