@@ -17,6 +17,12 @@
 
     - name: Converge
       block:
+        - name: Set up the proxy and the private CAs
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.host_proxy
+            tasks_from: apply
+          tags: [always]
+
         - name: Set up the driver
           ansible.builtin.import_role:
             name: gfxfleet.rocm.amdgpu

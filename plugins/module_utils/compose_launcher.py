@@ -19,12 +19,13 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from . import compose_layout, docker_engine, layout, stores, unit_files
+from . import compose_layout, docker_engine, layout, proxy_layout, stores, unit_files
 from .compose_layout import AMD_EXPORTER, FOLDERS, OLLAMA, OLLAMA_FILE, SERVICES_FILE, STACK
 from .docker_engine import docker
 from .errors import HostError
 from .gpus import read_gpus
 from .launcher import INPUTS_VARIABLE, inputs_stamp, rocm_environment
+from .proxy import CA_VARIABLE
 from .records import read_record, write_atomically
 from .sysfs import Tree
 
@@ -92,10 +93,15 @@ def server(record: dict[str, Any], access: dict[str, Any], settings: dict[str, s
     address, _, port = settings["OLLAMA_HOST"].rpartition(":")
     folders = dict.fromkeys([str(layout.SERVICE_HOME), settings["OLLAMA_MODELS"]])
     inside = settings | {"HOME": str(layout.SERVICE_HOME), "OLLAMA_HOST": f"0.0.0.0:{INNER_PORT}"}
+    volumes: list[dict[str, Any]] = [{"type": "bind", "source": folder, "target": folder} for folder in folders]
+    if CA_VARIABLE in settings:
+        # Go trusts every file in that folder, so the image's own bundle counts too.
+        bundle, target = str(proxy_layout.SYSTEM_BUNDLE), "/etc/ssl/certs/gfxfleet-host.pem"
+        volumes.append({"type": "bind", "source": bundle, "target": target, "read_only": True})
     return {
         **_common(record, access, inside, user),
         "ports": compose_layout.published(address.strip("[]"), int(port), INNER_PORT),
-        "volumes": [{"type": "bind", "source": folder, "target": folder} for folder in folders],
+        "volumes": volumes,
         "healthcheck": _HEALTH_CHECK,
         "labels": {compose_layout.UNIT_LABEL: layout.SERVICE},
     }

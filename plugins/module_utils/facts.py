@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import driver, grub, host, layout
+from . import driver, grub, host, layout, proxy_layout
 from .docker_engine import read_docker
 from .gpus import read_gpus
 from .installation import is_ours, read_installation, store_for
@@ -62,6 +62,7 @@ def read_facts(root: str = "/", models: dict[str, Any] | None = None) -> dict[st
             "device_nodes": host.device_nodes(tree),
             "listeners": read_listeners(tree.path("/proc")),
             "docker": read_docker(tree),
+            "proxy": any(tree.exists(str(path)) for path in proxy_layout.TRACES),
             "ollama": ollama,
             "models": read_models(tree, places),
             "records": {name: read_record(tree.path(str(path))) for name, path in _RECORDS.items()},

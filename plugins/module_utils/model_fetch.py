@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .model_work import Hopeless, Retries, Work
+from .proxy_route import opener
 from .redact import redact
 
 BLOCK_BYTES = 1 << 20
@@ -51,7 +52,7 @@ class Download:
         if self.authorization:
             request.add_unredirected_header("Authorization", self.authorization)
         patience = min(self.work.stall_seconds, self.work.seconds_left())
-        with urllib.request.build_opener(_Redirects).open(request, timeout=patience) as response:
+        with opener(_Redirects).open(request, timeout=patience) as response:
             # A server that knows no ranges starts again.
             at = self._position if response.status == HTTPStatus.PARTIAL_CONTENT else 0
             if length := response.headers.get("Content-Length"):

@@ -271,8 +271,8 @@ OLLAMA_FAULTS = (
         "proxy",
         "request",
         "The server cannot reach the registry. It is the server that downloads, so a client's proxy does not count.",
-        "Behind a proxy, put HTTPS_PROXY in ollama_environment, leave HTTP_PROXY unset, and install the proxy's "
-        "certificate on the host. Otherwise check the host's DNS and route.",
+        "Behind a proxy, set gfx_proxy, and gfx_ca_certificate if it inspects TLS. Ollama gets them as HTTPS_PROXY and "
+        "a trusted certificate. Otherwise check the host's DNS and route.",
         OLLAMA_ISSUE + "1546",
         signs=(rf"{_PULL}.{{0,1500}}{_NETWORK}(?!.*retrying)", r"proxyconnect tcp(?!.*retrying)"),
         hints=(

@@ -12,8 +12,12 @@ description:
   - Reads sysfs, C(/proc) and C(/etc). It needs no driver, no ROCm and no C(lspci).
   - What cannot be read is null. A file that is empty, unreadable or hangs also draws a warning.
 author: The gfxfleet.rocm maintainers
-extends_documentation_fragment: gfxfleet.rocm.attributes
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes
+  - gfxfleet.rocm.proxy
 options:
+  proxy:
+    description: The way to O(models.remote), from the P(gfxfleet.rocm.proxy#lookup) lookup. If not given, the host's.
   root:
     description: The file-system root to read, such as a captured tree.
     type: path
@@ -73,6 +77,8 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.errors import HostError
 from ..module_utils.facts import read_facts
+from ..module_utils.proxy import PROXY_OPTION, Proxy
+from ..module_utils.proxy_route import recorded, use
 from ..module_utils.running import finish
 
 
@@ -80,6 +86,7 @@ def detect(module: AnsibleModule) -> dict[str, Any]:
     root = module.params["root"]
     if not Path(root).is_dir():
         raise HostError(f"root {root!r} is not a folder on the host. Name the folder that holds sys/.")
+    use(recorded() if module.params["proxy"] is None else Proxy.of(module.params["proxy"]))
     facts = read_facts(root, module.params["models"])
     for warning in facts["warnings"]:
         module.warn(warning)
@@ -90,7 +97,7 @@ def main() -> None:
     words = {"type": "list", "elements": "str"}
     models = {"store": {"type": "str", "required": True}, "names": words, "paths": words, "remote": {"type": "dict"}}
     options = {"root": {"type": "path", "default": "/"}, "models": {"type": "dict", "options": models}}
-    finish(AnsibleModule(options, supports_check_mode=True), detect)
+    finish(AnsibleModule({**options, "proxy": PROXY_OPTION}, supports_check_mode=True), detect)
 
 
 if __name__ == "__main__":

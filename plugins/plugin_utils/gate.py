@@ -16,6 +16,7 @@ from .kernel_plan import check_trial, plan_kernel
 from .model_plan import plan_models
 from .monitoring_plan import plan_monitoring
 from .ollama_plan import plan_ollama
+from .proxy_plan import plan_proxy
 from .reboot_plan import plan_reboot
 from .report import PARTS, TRIAL, Problem, Report
 from .rocm_plan import plan_rocm
@@ -123,6 +124,7 @@ def decide(
     place = place or Place()
     compose = None if as_installed else plan_compose(facts, wishes, ollama, monitoring, place, reports["ollama"])
     central = plan_central(facts, wishes, place, reports[CENTRAL_PART]) if CENTRAL_PART in parts else None
+    proxy = plan_proxy(facts, wishes, bool(compose or central or place.is_central), general)
     models = plan_models(wishes, reports["ollama"])
     check_trial(facts, wishes, is_controller, reports[TRIAL])
     if trial_kernel and amdgpu["release"]:
@@ -150,6 +152,7 @@ def decide(
         "rollback_version": None if wishes.ollama_rollback_version == "auto" else wishes.ollama_rollback_version,
         "compose": compose,
         "central": central,
+        "proxy": proxy,
         "models": models,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,

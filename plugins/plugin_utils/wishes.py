@@ -16,6 +16,7 @@ from .build_wishes import BuildWishes
 from .compose_wishes import ComposeWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
+from .proxy_wishes import ProxyWishes
 from .report import Report
 from .table import amd
 from .table.ollama import VARIABLES
@@ -29,7 +30,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes, ProxyWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,

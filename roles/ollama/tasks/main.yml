@@ -2,9 +2,11 @@
 - name: Detect and decide
   ansible.builtin.include_role:
     name: gfxfleet.rocm.preflight
+    tasks_from: with_proxy
   vars:
     __preflight_parts: [cards, ollama]
     __preflight_require_driver: true
+    __preflight_restart_docker: true
   when: not gfx_planned | default(false)
 
 - name: Install what the release needs

@@ -8,6 +8,14 @@
     parts: [central]
   register: __ollama_compose_gate
 
+- name: Open the way out
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.host_proxy
+    tasks_from: apply
+  vars:
+    __host_proxy_plan: "{{ __ollama_compose_gate.plan }}"
+  when: __ollama_compose_gate.plan.proxy is not none
+
 - name: Set up Prometheus and Grafana
   ansible.builtin.include_tasks: project.yml
   vars:

@@ -2,6 +2,7 @@
 - name: Detect the cards and the host
   gfxfleet.rocm.gfx_facts:
     models: "{{ lookup('gfxfleet.rocm.model_places') }}"
+    proxy: "{{ lookup('gfxfleet.rocm.proxy') }}"
 
 - name: Decide what the host gets
   gfxfleet.rocm.gfx_gate:
