@@ -1,0 +1,169 @@
+"""Hosts whose only way to anything is a proxy with a password, under names that they cannot resolve."""
+
+import contextlib
+import gzip
+import json
+
+import pytest
+
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
+from tests import service, stack
+from tests.ansible_runs import playbook, role, site, tasks, without_monitoring
+from tests.lab import forward_proxy, network, sources
+
+# The part of the password that no encoding changes.
+SECRET = "s3same"
+LOUD = ("-vvv", "--diff")
+OUR_PATHS = ("proxy", "docker.se", "/etc/ssl", "ca-certificates")
+
+
+@contextlib.contextmanager
+def walled_in(lab, folder):
+    """Gives the proxy, the models' server and the variables. apt's sources move behind the proxy, and to HTTPS."""
+    with forward_proxy.serve(folder, network.BRIDGE_ADDRESS) as proxy, sources.serve() as web:
+        mirror = proxy.route("mirror", lab.mirror.registry)
+        web.place = proxy.route("models", web.place)
+        lab.hosts[0].run(f"sed -i 's|{lab.mirror.url}|https://{mirror}|' /etc/apt/sources.list.d/*")
+        variables = {
+            "gfx_proxy": proxy.url,
+            "gfx_ca_certificate": str(proxy.ca),
+            "ollama_download_url": f"https://{mirror}/ollama",
+            "amd_repository_url": f"http://{mirror}/amd",
+            "ollama_compose_registry": mirror,
+        }
+        yield proxy, web, variables
+
+
+def pulled(web, name):
+    return web.add_model(name, probe_model.build(name))["name"]
+
+
+def asks_only_for_its_own_names(proxy):
+    return all(name in proxy.routes for name in proxy.asked)
+
+
+def readable_secrets(host):
+    """Whatever an ordinary user can find of the password."""
+    folders = "/etc /opt /run /tmp /usr/local /var /proc/[0-9]*/cmdline /proc/[0-9]*/environ"
+    files = f"grep -rlsF -D skip --exclude-dir=releases -f <(echo {SECRET[:3]}''{SECRET[3:]}) {folders}"
+    units = (
+        f"{{ systemctl show ollama docker; apt-config dump; journalctl -q; }} 2>&1 | grep {SECRET[:3]}''{SECRET[3:]}"
+    )
+    return host.run("runuser -u nobody -- bash", stdin=f"{files}; {units}", check=False).stdout
+
+
+def ours(host):
+    return [path for path in host.snapshot() if any(word in path for word in OUR_PATHS) and "/usr/bin" not in path]
+
+
+def test_apt_the_release_and_the_models_go_through_it_and_the_proof_does_not(lab, tmp_path):
+    up = lab(gpus="mi50", standin=True)
+    host = up.hosts[0]
+    with walled_in(up, tmp_path) as (proxy, web, variables):
+        imported = web.add_file("b.gguf", probe_model.build("b"))
+        imported |= {"name": "b", "gguf": imported["gguf"].replace("http:", "https:")}
+        # The host's own proxy, which every module inherits, would turn a local check away.
+        host.run(f"printf '%s=http://{proxy.place}\\n' http_proxy https_proxy HTTP_PROXY >>/etc/environment")
+        host.run("""echo 'Defaults env_keep += "http_proxy https_proxy HTTP_PROXY"' >/etc/sudoers.d/keep""")
+        run = site(*LOUD, ollama_models=[pulled(web, "a"), imported], **variables)
+        assert "PROVEN" in run.line()
+        assert proxy.carried("/debian/", "APT") and proxy.carried("/ollama/v0.12.3/ollama-linux-amd64.tgz", "Python")
+        assert proxy.carried("/team/a/", "ollama/") and proxy.carried("/b.gguf", "Python")
+        assert asks_only_for_its_own_names(proxy)
+        assert SECRET not in run.output
+        assert SECRET in service.environment(host)["HTTPS_PROXY"]
+        assert readable_secrets(host) == ""
+        host.run(f"echo {SECRET} >/etc/planted")
+        assert readable_secrets(host) == "/etc/planted\n"
+
+
+@pytest.mark.slow
+def test_a_bare_host_is_checked_a_new_ca_reaches_ollama_and_unsetting_leaves_nothing(lab, tmp_path):
+    up = without_monitoring(lab(gpus="mi50", standin=True))
+    host = up.hosts[0]
+    with walled_in(up, tmp_path) as (proxy, web, variables):
+        variables |= {"ollama_models": [pulled(web, "a")], "gfx_report_dir": str(tmp_path / "reports")}
+        before = host.snapshot()
+        runs = [site("--check", *LOUD, **variables)]
+        assert proxy.carried("/team/a/manifests/", "gfxfleet.rocm")
+        assert host.snapshot() == before
+        runs.append(site(**variables))
+        assert site(**variables).changed() == 0
+
+        proxy.ca, proxy.password = forward_proxy.authority(tmp_path, "second"), f"{SECRET} two"
+        variables |= {"gfx_proxy": proxy.url, "gfx_ca_certificate": proxy.ca.read_text()}
+        runs.append(site(*LOUD, **variables | {"ollama_models": [pulled(web, "c")]}))
+        assert proxy.carried("/team/c/", "ollama/")
+        assert len(host.run("ls /etc/ssl/certs/gfxfleet-*").stdout.split()) == 1
+
+        runs.append(playbook("playbooks/doctor.yml", *LOUD, gfx_doctor_bundle=True, **variables))
+        runs.append(playbook("playbooks/survey.yml", *LOUD, **variables))
+        assert not any(SECRET in run.output for run in runs)
+        reports = [path for path in (tmp_path / "reports").rglob("*") if path.is_file()]
+        written = b"".join((gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()) for path in reports)
+        assert b"HTTPS_PROXY" in written and SECRET.encode() not in written
+
+    assert "PROVEN" in site().line()
+    assert ours(host) == []
+    assert not [name for name in service.environment(host) if "PROXY" in name or "_CA_" in name]
+
+
+@pytest.mark.slow
+def test_a_role_alone_opens_the_way_and_says_what_is_wrong_with_it(lab, tmp_path):
+    up = lab(gpus="mi210")
+    host, steps = up.hosts[0], [role("rocm")]
+    with walled_in(up, tmp_path) as (proxy, _, variables):
+        variables |= {"rocm_version": "7.2.4", "rocm_packages": "tools"}
+        wrong = variables | {"gfx_proxy": proxy.url.replace("p@ss", "pass")}
+        run = tasks(tmp_path, steps, *LOUD, passes=False, **wrong)
+        assert run.says("Check the login in gfx_proxy") and SECRET not in run.output
+        tasks(tmp_path, steps, **variables)
+        assert proxy.carried("rocm.gpg.key", "Python") and proxy.carried("/amd/rocm/apt/", "APT")
+
+        host.run(f"sed -i -E 's|https?://mirror.corp.test|{up.mirror.url}|' /etc/apt/sources.list.d/*")
+        tasks(tmp_path, [role("host_proxy")], gfx_no_proxy="10.213.0.0/24", **variables)
+        proxy.asked.clear()
+        assert host.run("apt-get update --error-on=any").stderr == ""
+        assert host.run("runuser -u nobody -- apt-cache policy").stderr == ""
+        assert proxy.asked == []
+    tasks(tmp_path, [role("host_proxy", "remove")])
+    assert ours(host) == []
+
+
+def applied(folder, *options, restart=True, **variables):
+    """Whether the role says that it changed anything, and that Docker takes a restart."""
+    said = {"ansible.builtin.debug": {"msg": "restarts={{ __host_proxy_applied.restarts | default('nothing') }}"}}
+    run = tasks(folder, [role("host_proxy"), said], *options, **variables, __host_proxy_restart=restart)
+    return bool(run.changed()), next(word for word in ("True", "False", "nothing") if run.says(f"restarts={word}"))
+
+
+@pytest.mark.slow
+def test_docker_and_ollamas_container_go_through_it(lab, tmp_path):
+    up = without_monitoring(lab(gpus="mi50", standin=True, docker=True, engine=False))
+    host = up.hosts[0]
+    with walled_in(up, tmp_path) as (proxy, web, variables):
+        compose = {"ollama_deployment": "compose", "ollama_compose_services": []}
+        variables |= compose | {"ollama_models": [pulled(web, "a")]}
+        run = site(*LOUD, **variables)
+        assert "PROVEN" in run.line() and SECRET not in run.output
+        assert proxy.carried("/v2/ollama/ollama/", "docker/") and proxy.carried("/team/a/", "ollama/")
+        assert "/team/a" in host.run("ollama list").stdout
+        assert asks_only_for_its_own_names(proxy)
+        assert readable_secrets(host) == ""
+        assert applied(tmp_path, "--check", **variables) == (False, "False")
+
+        proxy.ca, started = forward_proxy.authority(tmp_path, "second"), stack.starts(host)
+        variables |= {"gfx_ca_certificate": str(proxy.ca), "ollama_models": [pulled(web, "c")]}
+        assert applied(tmp_path, restart=False, **variables) == (True, "True")
+        assert applied(tmp_path, "--check", **variables) == (True, "True")
+        assert stack.starts(host) == started
+        tasks(tmp_path, [role("ollama"), role("ollama_models")], **variables)
+        assert proxy.carried("/team/c/", "ollama/")
+        host.run(f"docker pull {variables['ollama_compose_registry']}/ollama/ollama:0.12.3-rocm")
+
+    assert applied(tmp_path, restart=False, **compose) == (True, "True")
+    assert applied(tmp_path, **compose) == (True, "True")
+    assert applied(tmp_path, **compose) == (False, "nothing")
+    assert json.loads(host.run("docker info --format '{{json .HTTPSProxy}}'").stdout) == ""
+    assert not [path for path in ours(host) if "gfxfleet" in path or "docker.service.d" in path]
+    service.wait_until_serving(host)
