@@ -6,6 +6,17 @@ from __future__ import annotations
 class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
+  gfx_proxy:
+    description: The proxy for apt, downloads, Docker and Ollama, as C(http://HOST:PORT). It may hold
+      C(user:password@).
+    type: raw
+  gfx_no_proxy:
+    description: Names with their subdomains, addresses and networks that are reached without the proxy.
+    type: raw
+    default: []
+  gfx_ca_certificate:
+    description: 'Private CAs for the host to trust: a PEM file on the controller, or its text.'
+    type: raw
   ollama_models:
     description: 'The host''s models: names, or maps with C(name) and more.'
     type: raw
