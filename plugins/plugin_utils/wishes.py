@@ -16,6 +16,7 @@ from .build_wishes import BuildWishes
 from .compose_wishes import ComposeWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
+from .proxy_wishes import ProxyWishes
 from .report import Report
 from .rollout_wishes import RolloutWishes
 from .table import amd
@@ -31,7 +32,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(RolloutWishes, ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes, UninstallWishes):
+class Wishes(RolloutWishes, ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes, ProxyWishes, UninstallWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
