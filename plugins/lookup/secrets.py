@@ -25,6 +25,7 @@ _value:
     - C(download_login) from C(ollama_download_url), and the secret entries of the server's C(environment).
     - C(build_login) and C(overlay_login), from C(ollama_build) and C(ollama_rocblas_overlay).
     - C(models), with the token and the logins for the models' sources.
+    - C(gateway), with its tokens, and the certificate and the key that come from the controller.
   type: list
   elements: dict
 """
@@ -37,6 +38,7 @@ from ..module_utils.redact import is_secret, split_login
 from ..plugin_utils.build_plan import logins
 from ..plugin_utils.compose_services import secret_environments
 from ..plugin_utils.environment import user_environment
+from ..plugin_utils.gateway_plan import gateway_secrets
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.model_plan import model_secrets
 from ..plugin_utils.report import Report
@@ -55,6 +57,7 @@ class LookupModule(LookupBase):
                 **logins(wishes),
                 "compose": secret_environments(wishes),
                 "environment": {name: value for name, value in sorted(environment.items()) if is_secret(name, value)},
+                "gateway": gateway_secrets(wishes),
                 "models": model_secrets(wishes),
             }
         ]

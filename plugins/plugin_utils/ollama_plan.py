@@ -55,8 +55,8 @@ def _check_exposure(wishes: Wishes, report: Report) -> None:
         report.warn(message)
     else:
         remedy = (
-            "Keep 127.0.0.1 and use an SSH tunnel or a proxy. To let anyone who reaches the port run, pull and "
-            "delete models, set ollama_allow_unauthenticated: true."
+            "Keep 127.0.0.1, and set gateway_tokens for access through the gateway. To let anyone who reaches the "
+            "port run, pull and delete models, set ollama_allow_unauthenticated: true."
         )
         report.refuse("unauthenticated-api", message, remedy)
 

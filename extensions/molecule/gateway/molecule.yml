@@ -1,0 +1,4 @@
+---
+ansible:
+  env:
+    LAB_OPTIONS: --os debian12 --gpus none

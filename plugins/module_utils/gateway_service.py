@@ -1,0 +1,215 @@
+"""Keeps the gateway running from the wanted configuration. The running nginx itself says which one it has."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import pwd
+import shutil
+import socket
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import gateway_probe, systemd
+from .changes import Changes
+from .commands import last_lines, run
+from .errors import HostError
+from .files import Wanted
+from .gateway_config import STOP_SECONDS, UNIT_TEXT, endpoint, render
+from .gateway_layout import CONFIG, FOLDER, NAME, NGINX, RUNTIME, SERVICE, STATUS_SOCKET_NAME, UNIT
+from .gateway_package import Nginx
+from .gateway_tls import pair_fault, read_pem
+from .layout import GATEWAY_RECORD
+from .records import write_atomically, write_record
+
+WAIT_SECONDS = 15
+_DRAFT = FOLDER / "draft.conf"
+# Files that are about to change, which the revision alone would not show after an edit by hand.
+_OWED = {"reload": RUNTIME / "reload-owed", "restart": RUNTIME / "restart-owed"}
+_LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def running(runtime: Path = RUNTIME) -> dict[str, Any]:
+    """The `revision`, `address` and `worker` of the nginx that serves. Empty if none does."""
+    with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as client:
+        client.settimeout(5)
+        client.connect(str(runtime / STATUS_SOCKET_NAME))
+        client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        with client.makefile("rb") as answer:
+            return dict(json.loads(answer.read(4096).partition(b"\r\n\r\n")[2]))
+    return {}
+
+
+def has_taken_over(revision: str, before: Mapping[str, Any], runtime: Path = RUNTIME) -> bool:
+    """For a moment after a reload, the old worker still takes connections, and with them the old tokens."""
+    with contextlib.suppress(OSError):
+        if before and Path(f"/proc/{before['worker']}/cmdline").read_bytes().rstrip(b"\0 ").endswith(b"worker process"):
+            return False
+    return running(runtime).get("revision") == revision
+
+
+def _soon(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not (is_met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return is_met
+
+
+def _is_upgraded(process: str) -> bool:
+    """Whether apt has replaced the program since it started. The package restarts only its own unit."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{process}/exe").readlink().name.endswith(" (deleted)")
+    return False
+
+
+def _has_user() -> bool:
+    with contextlib.suppress(KeyError):
+        return bool(pwd.getpwnam(NAME))
+    return False
+
+
+def _require_address(address: str) -> None:
+    try:
+        socket.create_server((address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET).close()
+    except OSError:
+        raise HostError(
+            f"gateway_listen_address is {address}, which this host cannot listen on. Name one of its own, or 0.0.0.0."
+        ) from None
+
+
+def _tls(plan: Mapping[str, Any], secrets: Mapping[str, Any]) -> tuple[tuple[Path, Path] | None, str, list[Wanted]]:
+    """The two paths, a digest of their content, and the files to write. New content gets a new name."""
+    if not plan["tls"]:
+        return None, "", []
+    on_host = {part: Path(path) for part, path in plan["tls"].items() if path}
+    text = {
+        part: read_pem(f"gateway_tls_{part}", on_host[part]) if part in on_host else secrets.get(part) or ""
+        for part in ("certificate", "key")
+    }
+    if fault := pair_fault(**text):
+        raise HostError(" ".join(fault))
+    digest = hashlib.sha256(repr(text).encode()).hexdigest()[:16]
+    paths = {part: on_host.get(part, FOLDER / f"{part}-{digest}.pem") for part in text}
+    files = [Wanted(paths[part], "file", text[part], 0o600, show_diff=False) for part in text if part not in on_host]
+    return (paths["certificate"], paths["key"]), digest, files
+
+
+@dataclass
+class Gateway:
+    changes: Changes
+    nginx: Nginx
+
+    def _prepare(self) -> None:
+        """The record comes first and goes last, so that the facts show whatever a run that died has left."""
+        if not GATEWAY_RECORD.exists() and self.changes.will(f"write {GATEWAY_RECORD}"):
+            write_record(GATEWAY_RECORD, self.nginx.record)
+        self.nginx.install()
+        # Not www-data, whose other programs could read the tokens from the worker's memory.
+        if not _has_user() and self.changes.will(f"add the user {NAME}"):
+            run("useradd", "--system", "--user-group", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin", NAME)
+
+    def _test(self, text: str) -> None:
+        RUNTIME.mkdir(0o700, exist_ok=True)
+        write_atomically(_DRAFT, text.encode(), 0o600)
+        result = run(str(NGINX), "-t", "-q", "-c", str(_DRAFT), check=False)
+        _DRAFT.unlink()
+        if result.returncode:
+            raise HostError(f"nginx refuses the new configuration, so the old one stays:\n{last_lines(result.stderr)}")
+
+    def _write(self, file: Wanted, step: str) -> bool:
+        if Changes(check_mode=True).files(file) and not self.changes.check_mode:
+            RUNTIME.mkdir(0o700, exist_ok=True)
+            _OWED[step].touch()
+        return self.changes.files(file) or _OWED[step].exists()
+
+    def _take(self, step: str, revision: str, before: Mapping[str, Any]) -> bool:
+        if step != "reload":
+            run("systemctl", "reset-failed", SERVICE, check=False)
+        command = "reload" if step == "reload" else "restart"
+        if run("systemctl", command, SERVICE, timeout=STOP_SECONDS + 60, check=False).returncode:
+            return False
+        return _soon(lambda: has_taken_over(revision, before))
+
+    def _go_back(self, step: str, earlier: bytes | None) -> HostError:
+        log = systemd.recent_log(SERVICE)
+        if earlier is None:
+            run("systemctl", "stop", SERVICE, timeout=STOP_SECONDS + 60, check=False)
+        else:
+            write_atomically(CONFIG, earlier, 0o600)
+            if step != "reload":
+                run("systemctl", "restart", SERVICE, timeout=STOP_SECONDS + 60, check=False)
+        kept = " Its earlier settings and tokens still apply." * (earlier is not None)
+        return HostError(f"The gateway did not {step}.{kept} Its log ends:\n{log}")
+
+    def _run(self, config: Wanted, revision: str, address: str) -> None:
+        earlier = CONFIG.read_bytes() if CONFIG.exists() else None
+        if earlier != config.content.encode() and not self.changes.check_mode:
+            self._test(config.content)
+        must_restart = self._write(Wanted(UNIT, "file", UNIT_TEXT), "restart")
+        must_reload = self._write(config, "reload")
+        unit, now = systemd.show(SERVICE, "UnitFileState", "NeedDaemonReload", "MainPID"), running()
+        if (must_restart or unit["NeedDaemonReload"] == "yes") and not self.changes.check_mode:
+            run("systemctl", "daemon-reload")
+        if unit["UnitFileState"] != "enabled" and self.changes.will(f"enable {SERVICE}"):
+            run("systemctl", "enable", SERVICE)
+        if not now:
+            step = "start"
+        # A reload cannot bind one address while the old workers hold the port on all of them.
+        elif must_restart or now["address"] != address or _is_upgraded(unit["MainPID"]):
+            step = "restart"
+        elif must_reload or now["revision"] != revision:
+            step = "reload"
+        else:
+            return
+        if self.changes.will(f"{step} {SERVICE}"):
+            if not self._take(step, revision, now):
+                raise self._go_back(step, earlier)
+            for marker in _OWED.values():
+                marker.unlink(missing_ok=True)
+
+    def _prove(self, plan: Mapping[str, Any], token: str) -> None:
+        address = _LOOPBACK_FOR_WILDCARD.get(plan["listen_address"], plan["listen_address"])
+        url = f"{'https' if plan['tls'] else 'http'}://{endpoint(address, plan['port'])}"
+        context = gateway_probe.unverified()
+        # Ollama may be in the middle of a start.
+        _soon(lambda: not gateway_probe.fault(url, token, context))
+        if fault := gateway_probe.fault(url, token, context):
+            raise HostError(f"The gateway at {url} {fault}")
+
+    def converge(self, plan: Mapping[str, Any], secrets: Mapping[str, Any]) -> None:
+        _require_address(plan["listen_address"])
+        tokens = secrets.get("tokens") or {}
+        paths, digest, pem_files = _tls(plan, secrets)
+        text, revision = render(plan, tokens, paths, digest)
+        self._prepare()
+        self.changes.files(Wanted(FOLDER, "directory", mode=0o700), *pem_files)
+        self._run(Wanted(CONFIG, "file", text, 0o600, show_diff=False), revision, plan["listen_address"])
+        self._remove_pems(keep=paths or ())
+        if not self.changes.check_mode:
+            self._prove(plan, tokens[plan["tokens"][0]["name"]])
+
+    def _remove_pems(self, keep: tuple[Path, ...] = ()) -> None:
+        ours = {path for part in ("certificate", "key") for path in FOLDER.glob(f"{part}-{'[0-9a-f]' * 16}.pem")}
+        self.changes.files(*(Wanted(path, "absent", show_diff=False) for path in sorted(ours - set(keep))))
+
+    def remove(self) -> None:
+        """A file that somebody has put in the folder stays."""
+        if UNIT.exists() and self.changes.will(f"stop {SERVICE}"):
+            run("systemctl", "disable", "--now", SERVICE, timeout=STOP_SECONDS + 60)
+            run("systemctl", "reset-failed", SERVICE, check=False)
+        files = (Wanted(path, "absent", show_diff=path == UNIT) for path in (UNIT, CONFIG, _DRAFT))
+        if self.changes.files(*files) and not self.changes.check_mode:
+            run("systemctl", "daemon-reload")
+        self._remove_pems()
+        if _has_user() and self.changes.will(f"remove the user {NAME}"):
+            run("userdel", NAME)
+        self.nginx.remove()
+        if not self.changes.check_mode:
+            shutil.rmtree(RUNTIME, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                FOLDER.rmdir()
+        self.changes.files(Wanted(GATEWAY_RECORD, "absent"))

@@ -1,0 +1,103 @@
+"""The plan's `gateway` part, and the secrets that it leaves out."""
+
+from __future__ import annotations
+
+import ipaddress
+from typing import Any
+
+from ..module_utils.gateway_config import endpoint
+from ..module_utils.gateway_layout import SERVICE
+from ..module_utils.gateway_tls import pair_fault
+from ..module_utils.listeners import contenders, describe
+from .compose_services import is_loopback, pages, reached_at
+from .gateway_wishes import is_pem
+from .report import Report
+from .wishes import Wishes
+
+
+def _tls(wishes: Wishes) -> dict[str, str]:
+    given = {"certificate": wishes.gateway_tls_certificate, "key": wishes.gateway_tls_key}
+    return {part: value for part, value in given.items() if value}
+
+
+def gateway_secrets(wishes: Wishes) -> dict[str, Any]:
+    texts = {part: value for part, value in _tls(wishes).items() if is_pem(value)}
+    return {"tokens": {token.name: token.secret for token in wishes.gateway_tokens}, **texts}
+
+
+def gateway_url(wishes: Wishes, host: str) -> str:
+    """`host` is the name or the address by which Ansible reaches it."""
+    address = wishes.gateway_listen_address
+    name = wishes.gateway_server_name or (host if ipaddress.ip_address(address).is_unspecified else address)
+    return f"{'https' if wishes.gateway_tls_certificate else 'http'}://{endpoint(name, wishes.gateway_port)}"
+
+
+def _planned_listeners(wishes: Wishes) -> list[dict[str, Any]]:
+    """The host's other servers, which a first run has not started yet."""
+    planned = {"ollama_port": (wishes.ollama_listen_address, wishes.ollama_port)}
+    if wishes.monitoring_enabled:
+        planned["monitoring_port"] = (wishes.monitoring_listen_address, wishes.monitoring_port)
+        if wishes.monitoring_exporter == "amd":
+            planned["monitoring_amd_port"] = (wishes.monitoring_listen_address, wishes.monitoring_amd_port)
+    if wishes.ollama_deployment == "compose":
+        services = wishes.ollama_compose_services
+        planned |= {f"the port of {name}": place for name, place in pages(wishes).items() if name in services}
+    return [{"name": name, "address": address, "port": port} for name, (address, port) in planned.items()]
+
+
+def _check_port(facts: dict[str, Any], wishes: Wishes, report: Report) -> None:
+    place = wishes.gateway_listen_address, wishes.gateway_port
+    # Without root no owner can be seen, and the listener may well be ours.
+    strangers = [each for each in contenders(facts["listeners"], *place) if each["program"] and each["unit"] != SERVICE]
+    if planned := contenders(_planned_listeners(wishes), *place):
+        report.refuse("port-in-use", f"gateway_port and {planned[0]['name']} are both {place[1]}.", "Change one.")
+    elif strangers:
+        message = f"Port {place[1]} is taken by {describe(strangers[0])}."
+        report.refuse("port-in-use", message, "Stop it, or set gateway_port.")
+
+
+def _check_tls(wishes: Wishes, report: Report) -> None:
+    """Files on the host are checked there, before anything of the gateway changes."""
+    given = _tls(wishes)
+    if len(given) == 1:
+        message = "TLS needs both gateway_tls_certificate and gateway_tls_key."
+        report.refuse("bad-value", message, "Set both, or neither.")
+    elif given and all(map(is_pem, given.values())) and (fault := pair_fault(**given)):
+        report.refuse("bad-value", *fault)
+    elif not given and not is_loopback(wishes.gateway_listen_address):
+        report.warn(
+            f"The gateway listens on {wishes.gateway_listen_address} without TLS, so tokens and prompts cross the "
+            "network in the clear. Set gateway_tls_certificate and gateway_tls_key."
+        )
+
+
+def plan_gateway(facts: dict[str, Any], wishes: Wishes, host: str, report: Report) -> dict[str, Any] | None:
+    """None if the gateway is off."""
+    if not wishes.has_gateway:
+        return None
+    if not wishes.gateway_tokens:
+        remedy = "List one in gateway_tokens, like {name: alice, token: TOKEN}, or set gateway_enabled: false."
+        report.refuse("bad-value", "The gateway has no usable token, so nobody could pass it.", remedy)
+    if not is_loopback(wishes.ollama_listen_address):
+        report.warn(f"Ollama itself listens on {wishes.ollama_listen_address}, where the gateway does not guard it.")
+    _check_port(facts, wishes, report)
+    _check_tls(wishes, report)
+    return {
+        "url": gateway_url(wishes, host),
+        "listen_address": wishes.gateway_listen_address,
+        "port": wishes.gateway_port,
+        "ollama": {"address": reached_at(wishes.ollama_listen_address), "port": wishes.ollama_port},
+        # In one order, so that moving an entry reloads nothing.
+        "tokens": [
+            {"name": token.name, "admin": token.admin}
+            for token in sorted(wishes.gateway_tokens, key=lambda token: token.name)
+        ],
+        # Paths on the host. What comes from the controller is among the secrets.
+        "tls": {part: None if is_pem(value) else value for part, value in _tls(wishes).items()} or None,
+        "max_request_megabytes": wishes.gateway_max_request_megabytes,
+        "timeout": wishes.gateway_timeout,
+    }
+
+
+def gateway_notes(gateway: dict[str, Any] | None) -> list[str]:
+    return [f"gateway {gateway['url']}"] if gateway else []

@@ -1,0 +1,15 @@
+---
+- name: Detect and decide
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.preflight
+  vars:
+    __preflight_parts: [gateway]
+  when: not gfx_planned | default(false)
+
+- name: Run the gateway, or remove one that has been switched off
+  gfxfleet.rocm.gateway_setup:
+    state: "{{ __gateway_arguments.state }}"
+    plan: "{{ __gateway_arguments.plan }}"
+    secrets: "{{ __gateway_arguments.secrets }}"
+    lock_seconds: "{{ __gateway_arguments.lock_seconds }}"
+  when: __gateway_has_work

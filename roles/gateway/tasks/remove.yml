@@ -1,0 +1,4 @@
+---
+- name: Remove the gateway
+  gfxfleet.rocm.gateway_setup:
+    state: absent
