@@ -14,9 +14,12 @@ options:
   _terms:
     description: For a central server, the names of the hosts to monitor.
   plan:
-    description: The C(compose) or C(central) part of the plan from M(gfxfleet.rocm.gfx_gate).
+    description: The C(compose), C(central) or C(webui) part of the plan from M(gfxfleet.rocm.gfx_gate).
     type: dict
     required: true
+  fleet:
+    description: For a central Open WebUI, what P(gfxfleet.rocm.gateways#lookup) gives. No token gets into a file.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -40,7 +43,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 from ansible.utils.display import Display
 
-from ..module_utils.compose_layout import CENTRAL, PROMETHEUS
+from ..module_utils.compose_layout import PROMETHEUS, STACK
 from ..plugin_utils.compose_files import project_files
 from ..plugin_utils.compose_services import reached_at
 from ..plugin_utils.monitoring_files import Target
@@ -69,11 +72,11 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
         self.set_options(var_options=variables, direct=kwargs)
         plan = self.get_option("plan")
-        if plan["project"] != CENTRAL:
+        if plan["project"] == STACK:
             fleet = Fleet([Target(*target) for target in plan["targets"]], plan["alertmanagers"])
         else:
             fleet = _fleet(terms, variables or {}) if PROMETHEUS in plan["services"] else Fleet()
-        files = project_files(plan, fleet.targets, fleet.alertmanagers)
+        files = project_files(plan, fleet.targets, fleet.alertmanagers, self.get_option("fleet"))
         return [
             # The dashboard's thousands of lines would bury the rest of a diff.
             {"path": f"{plan['folder']}/{name}", "content": text, "show_diff": not name.endswith("fleet.json")}

@@ -8,8 +8,12 @@ from typing import Any
 
 from .layout import MARK
 
-STACK, CENTRAL = "gfxfleet", "gfxfleet-central"
-FOLDERS = {STACK: Path("/etc/gfxfleet/compose"), CENTRAL: Path("/etc/gfxfleet/central")}
+STACK, CENTRAL, CENTRAL_WEBUI = "gfxfleet", "gfxfleet-central", "gfxfleet-webui"
+FOLDERS = {
+    STACK: Path("/etc/gfxfleet/compose"),
+    CENTRAL: Path("/etc/gfxfleet/central"),
+    CENTRAL_WEBUI: Path("/etc/gfxfleet/webui"),
+}
 SERVICES_FILE, SECRETS_FILE, OLLAMA_FILE = "compose.yaml", "secrets.yaml", "ollama.yaml"
 
 RECORD = Path("/var/lib/gfxfleet/compose.json")
@@ -18,6 +22,8 @@ GENERATED_SECRETS = Path("/var/lib/gfxfleet/compose-secrets.json")
 
 OLLAMA, WEBUI, GRAFANA, PROMETHEUS = "ollama", "open-webui", "grafana", "prometheus"
 EXPORTER, AMD_EXPORTER = "exporter", "amd-exporter"
+# Open WebUI's variable for the gateways' tokens: JSON, with a `key` for each position in OLLAMA_BASE_URLS.
+CONNECTIONS_VARIABLE = "OLLAMA_API_CONFIGS"
 
 PROJECT_LABEL, SERVICE_LABEL = "com.docker.compose.project", "com.docker.compose.service"
 # The unit that does a container's job on bare metal. Its port then counts as that unit's.

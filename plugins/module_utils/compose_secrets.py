@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import secrets
 from pathlib import Path
 
@@ -46,7 +47,9 @@ def _read(text: str) -> Environments:
 
 
 def values_in(text: str) -> list[str]:
-    return [value for variables in _read(text).values() for value in variables.values() if value]
+    values = [value for variables in _read(text).values() for value in variables.values() if value]
+    # The gateways' tokens share one variable.
+    return values + [token for value in values for token in re.findall(r'"key": "([^"]+)"', value)]
 
 
 def unheeded(old_text: str, new_text: str) -> list[str]:

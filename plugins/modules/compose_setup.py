@@ -27,12 +27,12 @@ options:
     choices: [prepare, keep, undo, remove]
     required: true
   project:
-    description: The stack of a GPU host, or the central Prometheus and Grafana.
+    description: The stack of a GPU host, the central Prometheus and Grafana, or the central Open WebUI.
     type: str
-    choices: [gfxfleet, gfxfleet-central]
+    choices: [gfxfleet, gfxfleet-central, gfxfleet-webui]
     default: gfxfleet
   plan:
-    description: For V(prepare), the C(compose) or C(central) part of the plan from M(gfxfleet.rocm.gfx_gate).
+    description: For V(prepare), the C(compose), C(central) or C(webui) part of the plan from M(gfxfleet.rocm.gfx_gate).
     type: dict
   secrets:
     description: For V(prepare), secret variables by service. Passwords and keys that it lacks are generated once.

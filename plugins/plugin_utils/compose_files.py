@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import yaml
@@ -20,6 +20,7 @@ from ..module_utils.compose_layout import (
     literal_json,
 )
 from ..module_utils.layout import MARK
+from . import webui_files
 from .monitoring_files import TARGETS_FILE, Target, grafana_files, prometheus_files
 
 # Compose recreates a service whose definition changes, and knows nothing of the files that it mounts.
@@ -43,13 +44,22 @@ def _labelled(service: dict[str, Any], files: dict[str, str]) -> dict[str, Any]:
     return {**service, "labels": {**service.get("labels", {}), FILES_LABEL: digest}} if files else service
 
 
-def project_files(plan: dict[str, Any], targets: Iterable[Target], alertmanagers: Iterable[str]) -> dict[str, str]:
+def project_files(
+    plan: dict[str, Any],
+    targets: Iterable[Target],
+    alertmanagers: Iterable[str],
+    fleet: Mapping[str, Any] | None = None,
+) -> dict[str, str]:
+    """`fleet` has the gateways of a central Open WebUI."""
     mounted = {
         PROMETHEUS: prometheus_files(targets, alertmanagers),
         GRAFANA: grafana_files(plan["prometheus_url"]),
         AMD_EXPORTER: {"config.json": json.dumps(plan.get("amd_config"), indent=1) + "\n"},
     }
-    services = {name: _labelled(service, mounted.get(name, {})) for name, service in plan["services"].items()}
+    planned = dict(plan["services"])
+    if fleet:
+        planned[WEBUI], mounted[WEBUI] = webui_files.connected(planned[WEBUI], fleet), webui_files.files(fleet)
+    services = {name: _labelled(service, mounted.get(name, {})) for name, service in planned.items()}
     document = {
         "name": plan["project"],
         "services": services,

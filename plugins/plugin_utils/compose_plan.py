@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from ..module_utils.compose_layout import (
     AMD_EXPORTER,
     CENTRAL,
+    CENTRAL_WEBUI,
+    CONNECTIONS_VARIABLE,
     EXPORTER,
     FOLDERS,
     GENERATED_SECRETS,
@@ -35,6 +37,8 @@ from .wishes import SPECS, Wishes
 CENTRAL_GROUP = "monitoring_servers"
 # A part of the gate that only the central server asks about.
 CENTRAL_PART = "central"
+# The same, for the central Open WebUI.
+WEBUI_GROUP, WEBUI_PART = "webui_servers", "webui"
 _TITLES = {WEBUI: "Open WebUI", GRAFANA: "Grafana", PROMETHEUS: "Prometheus"}
 _PORT_VARIABLES = {
     WEBUI: "ollama_compose_webui_port",
@@ -53,6 +57,7 @@ class Place:
     ssh_port: str | None = None
     is_central: bool = False
     has_community_docker: bool = True
+    is_webui_server: bool = False
 
 
 def has_own_image(wishes: Wishes) -> bool:
@@ -220,7 +225,9 @@ def _servers(wishes: Wishes, is_central: bool) -> dict[str, Service]:
 
 
 def _stack_services(wishes: Wishes, monitoring: dict[str, Any] | None, place: Place) -> dict[str, Service]:
-    services = {WEBUI: compose_services.webui(wishes)} if WEBUI in wishes.ollama_compose_services else {}
+    # A central Open WebUI reaches its own host too.
+    has_webui = WEBUI in wishes.ollama_compose_services and not place.is_webui_server
+    services = {WEBUI: compose_services.webui(wishes, is_central=False)} if has_webui else {}
     if monitoring and EXPORTER in wishes.ollama_compose_services:
         services[EXPORTER] = compose_services.exporter(wishes, monitoring)
         if monitoring["amd"]:
@@ -275,3 +282,14 @@ def plan_central(facts: dict[str, Any], wishes: Wishes, place: Place, report: Re
         report.refuse("bad-value", message, "Set that variable for the GPU hosts only, or add them.")
     _check_ports(facts, wishes, CENTRAL, list(services), {}, report)
     return _project(facts, wishes, CENTRAL, services, place, report)
+
+
+def plan_webui(facts: dict[str, Any], wishes: Wishes, place: Place, report: Report) -> dict[str, Any]:
+    """Without the gateways, which come from the other hosts' variables."""
+    for name in ("OLLAMA_BASE_URLS", CONNECTIONS_VARIABLE):
+        if name in wishes.ollama_compose_webui_environment:
+            message = f"ollama_compose_webui_environment sets {name}, which comes from the fleet's gateways."
+            report.refuse("bad-value", message, f"Remove it for the hosts in [{WEBUI_GROUP}].")
+    _check_ports(facts, wishes, CENTRAL_WEBUI, [WEBUI], {}, report)
+    services = {WEBUI: compose_services.webui(wishes, is_central=True)}
+    return _project(facts, wishes, CENTRAL_WEBUI, services, place, report)

@@ -99,20 +99,21 @@ def _network(name: str, wishes: ComposeWishes, is_central: bool) -> tuple[str, i
     return "0.0.0.0", INNER_PORTS[name], {"ports": published(address, port, INNER_PORTS[name])}
 
 
-def webui(wishes: ComposeWishes) -> Service:
-    _, port, network = _network(WEBUI, wishes, is_central=False)
+def webui(wishes: ComposeWishes, is_central: bool) -> Service:
+    address, port, network = _network(WEBUI, wishes, is_central)
     more = {
         name: value for name, value in wishes.ollama_compose_webui_environment.items() if not is_secret(name, value)
     }
+    own = {"HOST": address, "PORT": str(port)} if is_central else {"OLLAMA_BASE_URL": f"http://{OLLAMA}:{INNER_PORT}"}
     environment = {
-        "OLLAMA_BASE_URL": f"http://{OLLAMA}:{INNER_PORT}",
+        **own,
         "WEBUI_ADMIN_EMAIL": wishes.ollama_compose_webui_email,
         "ENABLE_SIGNUP": "false",
         "ENABLE_OPENAI_API": "false",
         # Otherwise every chat carries tools, and Ollama refuses it for a model that has no tool support.
         "DEFAULT_MODEL_PARAMS": '{"function_calling": "legacy"}',
     }
-    ask = f"import http.client as h; c = h.HTTPConnection('{LOOPBACK}', {port}); c.request('GET', '/health')"
+    ask = f"import http.client as h; c = h.HTTPConnection('{reached_at(address)}', {port}); c.request('GET', '/health')"
     return _service(
         WEBUI,
         wishes,

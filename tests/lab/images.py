@@ -117,12 +117,19 @@ def _placeholder() -> Path:
     return _layer("placeholder", program, lay_out)
 
 
+def _started_like_webui(layers: list[Path], command: str, *environment: str) -> tuple[list[Path], dict[str, Any]]:
+    """The official image runs start.sh in this folder."""
+    script = f"exec {command}\n"
+    start = _layer("start", script, lambda tree: write(tree / "app/backend/start.sh", script))
+    return [*layers, start], {"Cmd": ["bash", "start.sh"], "WorkingDir": "/app/backend", "Env": [PATH, *environment]}
+
+
 def _real_webui() -> tuple[list[Path], dict[str, Any]]:
     packages = open_webui.site_packages(WEBUI_VERSION)
     layer = cached(
         "layer-open-webui", packages.name, lambda folder: _pack(packages, folder, "--transform=s,^\\.,./app,S")
     )
-    return [_base("debian12"), layer], {"Cmd": open_webui.COMMAND, "Env": [PATH, *open_webui.ENVIRONMENT]}
+    return _started_like_webui([_base("debian12"), layer], open_webui.COMMAND, *open_webui.ENVIRONMENT)
 
 
 def _publish(root: Path, image: str, layers: Sequence[Path], config: Mapping[str, Any]) -> None:
@@ -164,7 +171,7 @@ def registry(flavour: releases.Flavour, real_webui: bool = False) -> Path:
             {"User": "nobody", "Entrypoint": ["/bin/prometheus"], "WorkingDir": "/prometheus"},
         ),
         GRAFANA: ([*small, placeholder], {"User": str(GRAFANA_USER), "Entrypoint": ["placeholder", "Grafana"]}),
-        WEBUI: _real_webui() if real_webui else ([base, placeholder], {"Cmd": ["placeholder", "Open WebUI"]}),
+        WEBUI: _real_webui() if real_webui else _started_like_webui([base, placeholder], "placeholder 'Open WebUI'"),
     }
     serve = {"Entrypoint": ["/bin/ollama"], "Cmd": ["serve"], "Env": [PATH, "OLLAMA_HOST=0.0.0.0:11434"]}
     for version in releases.ROCM_TARGETS:

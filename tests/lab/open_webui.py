@@ -12,7 +12,7 @@ PYTHON = "python3.11"
 LEFT_OUT = ("accelerate", "faster-whisper", "opencv-python-headless", "rapidocr", "sentence-transformers")
 # pip resolves for this machine's 3.11, and redis asks for this only before 3.11.3. The image has 3.11.2.
 ADDED = ("async-timeout",)
-COMMAND = ["python3", "-m", "uvicorn", "open_webui.main:app", "--host", "0.0.0.0", "--port", "8080"]
+COMMAND = 'python3 -m uvicorn open_webui.main:app --host "${HOST:-0.0.0.0}" --port "${PORT:-8080}"'
 # The official image has the first three as its layout. The others make up for the parts that are left out.
 ENVIRONMENT = (
     "PYTHONPATH=/app",

@@ -15,3 +15,4 @@
     # Whatever --limit and gfx_hosts say: a host that dropped out of the targets would go unwatched.
     __ollama_compose_monitored: >-
       {{ groups.gpu_hosts | default(groups.all | difference(groups.monitoring_servers | default([]))) }}
+    __ollama_compose_fleet: {}

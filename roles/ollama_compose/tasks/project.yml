@@ -4,8 +4,11 @@
     step: prepare
     project: "{{ __ollama_compose_plan.project }}"
     plan: "{{ __ollama_compose_plan }}"
-    files: "{{ query('gfxfleet.rocm.compose_files', *__ollama_compose_monitored, plan=__ollama_compose_plan) }}"
-    secrets: "{{ lookup('gfxfleet.rocm.secrets').compose }}"
+    files: >-
+      {{ query('gfxfleet.rocm.compose_files', *__ollama_compose_monitored,
+               plan=__ollama_compose_plan, fleet=__ollama_compose_fleet) }}
+    secrets: >-
+      {{ lookup('gfxfleet.rocm.secrets').compose | combine(__ollama_compose_fleet.get('secrets', {}), recursive=true) }}
     lock_seconds: "{{ __ollama_compose_plan.lock_seconds }}"
   register: __ollama_compose_prepared
 

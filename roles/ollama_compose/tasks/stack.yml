@@ -4,3 +4,4 @@
   vars:
     __ollama_compose_plan: "{{ gfx_plan.compose }}"
     __ollama_compose_monitored: []
+    __ollama_compose_fleet: {}

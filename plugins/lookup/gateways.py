@@ -1,0 +1,53 @@
+# Copyright: The gfxfleet.rocm maintainers
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: gateways
+short_description: How a central Open WebUI reaches some hosts' gateways
+version_added: 1.0.0
+description:
+  - It reads the hosts' C(gateway_*) variables, and contacts none of them.
+  - The result holds tokens. The C(ollama_compose) role hands it straight to options that are never logged.
+author: The gfxfleet.rocm maintainers
+options:
+  _terms:
+    description: The names of the hosts. Those without a gateway are left out.
+"""
+
+EXAMPLES = r"""
+- name: Show the gateways' addresses
+  ansible.builtin.debug:
+    msg: "{{ lookup('gfxfleet.rocm.gateways', *groups.gpu_hosts).gateways | map(attribute='url') }}"
+"""
+
+RETURN = r"""
+_value:
+  description:
+    - C(gateways), each with C(host), C(url) and C(token), and the C(authorities) that signed their certificates.
+    - C(secrets), the variables that give Open WebUI the tokens, as M(gfxfleet.rocm.compose_setup) takes them.
+  type: list
+  elements: dict
+"""
+
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.lookup import LookupBase
+from ansible.utils.display import Display
+
+from ..plugin_utils.gateway_fleet import read_gateways
+from ..plugin_utils.report import Report
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
+        variables, report = variables or {}, Report()
+        hosts = {host: variables["hostvars"][host] for host in terms}
+        fleet = read_gateways(hosts, variables["inventory_hostname"], report)
+        if report.problems:
+            raise AnsibleError("\n".join(f"{problem.message} {problem.remedy}" for problem in report.problems))
+        for warning in report.warnings:
+            Display().warning(warning)
+        return [fleet]

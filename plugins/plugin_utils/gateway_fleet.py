@@ -1,0 +1,68 @@
+"""Finds the gateways that a central Open WebUI has to reach, from the hosts' variables."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils.compose_layout import CONNECTIONS_VARIABLE, WEBUI
+from .compose_services import is_loopback
+from .gateway_plan import gateway_url
+from .monitoring_wishes import host_name
+from .report import Report
+from .values import BadValue
+from .wishes import SPECS, Wishes, parse_wishes
+
+# No other variable is evaluated, so the hosts' keys and other secrets are not needed.
+_NEEDED = [name for name in SPECS if name.startswith("gateway_") and name != "gateway_tls_key"]
+
+
+def _gateway(host: str, variables: Mapping[str, Any], wishes: Wishes, report: Report) -> dict[str, str] | None:
+    name = wishes.gateway_webui_token_name
+    token = next((token for token in wishes.gateway_tokens if token.name == name), None)
+    if token is None:
+        remedy = "Add one, or name another in gateway_webui_token_name."
+        report.refuse("bad-value", f"gateway_tokens has no token named {name}, for Open WebUI.", remedy)
+        return None
+    if token.admin:
+        remedy = "Give Open WebUI an ordinary one: its admins could otherwise create and push models."
+        report.refuse("bad-value", f"The token named {name} is an admin's.", remedy)
+    try:
+        url = gateway_url(wishes, wishes.gateway_server_name or host_name(variables.get("ansible_host", host)))
+    except BadValue:
+        report.refuse("bad-value", "Its ansible_host is no host name.", "Set gateway_server_name.")
+        return None
+    return {"host": host, "url": url, "token": token.secret}
+
+
+def read_gateways(hosts: Mapping[str, Mapping[str, Any]], server: str, report: Report) -> dict[str, Any]:
+    """`hosts` has each host's variables by its name. A host that is down stays, to be used once it is back."""
+    gateways, authorities, on_loopback = [], [], []
+    complaints: dict[tuple[str, str], list[str]] = {}
+    for host, variables in sorted(hosts.items()):
+        own = Report()
+        wishes = parse_wishes({name: variables[name] for name in _NEEDED if name in variables}, own)
+        if wishes.has_gateway and not own.problems:
+            if is_loopback(wishes.gateway_listen_address) and host != server and not wishes.gateway_server_name:
+                on_loopback.append(host)
+            elif gateway := _gateway(host, variables, wishes, own):
+                gateways.append(gateway)
+                authorities.append(wishes.gateway_tls_ca or "")
+        for problem in own.problems:
+            complaints.setdefault((problem.message, problem.remedy), []).append(host)
+
+    for (message, remedy), names in complaints.items():
+        report.refuse("bad-value", f"{', '.join(names)}: {message}", remedy)
+    if not gateways and not complaints:
+        remedy = "Set gateway_tokens for [gpu_hosts], with a gateway_listen_address beyond loopback."
+        report.refuse("no-gateways", "No host has a gateway that Open WebUI could reach.", remedy)
+    elif on_loopback:
+        report.warn(f"Open WebUI leaves out {', '.join(on_loopback)}, where the gateway listens only on loopback.")
+    # Open WebUI pairs these with OLLAMA_BASE_URLS by position.
+    connections = {str(number): {"enable": True, "key": each["token"]} for number, each in enumerate(gateways)}
+    return {
+        "gateways": gateways,
+        "authorities": "".join(dict.fromkeys(authorities)),
+        "secrets": {WEBUI: {CONNECTIONS_VARIABLE: json.dumps(connections)}},
+    }

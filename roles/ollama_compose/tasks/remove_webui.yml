@@ -1,0 +1,5 @@
+---
+- name: Remove the central Open WebUI, and keep its chats
+  gfxfleet.rocm.compose_setup:
+    step: remove
+    project: gfxfleet-webui

@@ -1,0 +1,26 @@
+---
+- name: Detect the host
+  gfxfleet.rocm.gfx_facts:
+
+- name: Decide what the server gets
+  gfxfleet.rocm.gfx_gate:
+    facts: "{{ ansible_facts.amd_gpu }}"
+    parts: [webui]
+  register: __ollama_compose_webui_gate
+
+- name: Connect Open WebUI to the fleet
+  vars:
+    # Whatever --limit and gfx_hosts say: a host that dropped out of the list would stand idle.
+    __ollama_compose_fleet: "{{ lookup('gfxfleet.rocm.gateways', *groups.get('gpu_hosts', groups.all)) }}"
+  block:
+    - name: Try each gateway from the server
+      gfxfleet.rocm.gateway_check:
+        gateways: "{{ __ollama_compose_fleet.gateways }}"
+        authorities: "{{ __ollama_compose_fleet.authorities }}"
+      register: __ollama_compose_gateways
+
+    - name: Set up Open WebUI
+      ansible.builtin.include_tasks: project.yml
+      vars:
+        __ollama_compose_plan: "{{ __ollama_compose_webui_gate.plan.webui }}"
+        __ollama_compose_monitored: []
