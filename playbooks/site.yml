@@ -63,6 +63,11 @@
             name: gfxfleet.rocm.ollama
           tags: [ollama, ollama_compose]
 
+        - name: Set up the gateway
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.gateway
+          tags: [gateway]
+
         # A failed pull is no fault of a new release, so the proof still decides whether that stays.
         - name: Set up the models, and prove the host
           block:
@@ -102,3 +107,6 @@
 # Last, so that a server that is down does not cost the fleet its report.
 - name: Set up the central monitoring server
   ansible.builtin.import_playbook: monitoring_server.yml
+
+- name: Set up the central Open WebUI
+  ansible.builtin.import_playbook: webui_server.yml

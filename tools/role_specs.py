@@ -27,12 +27,15 @@ ROLES = {
         "Run Ollama, Open WebUI and monitoring as a Compose stack",
         "Remove the stack and keep the models, the chats and the metrics",
     ),
+    "gateway": ("Offer Ollama to the network through nginx, with tokens", "Remove the gateway"),
     "verify": ("Prove that the tokens come from the GPU", "Remove the record of the last proof"),
 }
 OTHER_ENTRY_POINTS = {
     "ollama_compose": {
         "central": "Run the central Prometheus and Grafana of a fleet",
         "remove_central": "Remove the central Prometheus and Grafana and keep their data",
+        "webui": "Run the central Open WebUI of a fleet",
+        "remove_webui": "Remove the central Open WebUI and keep its chats",
     },
     "amdgpu": {"restore": "Go back from an unproven driver"},
     "ollama": {

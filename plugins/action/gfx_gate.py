@@ -15,14 +15,14 @@ from ansible.utils.display import Display
 
 from ..module_utils.facts import read_facts
 from ..plugin_utils import values
-from ..plugin_utils.compose_plan import CENTRAL_GROUP, CENTRAL_PART, Place
+from ..plugin_utils.compose_plan import CENTRAL_GROUP, CENTRAL_PART, WEBUI_GROUP, WEBUI_PART, Place
 from ..plugin_utils.gate import decide
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.report import PARTS, TRIAL, Problem
 from ..plugin_utils.wishes import SPECS
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "parts": values.list_of(values.one_of(*PARTS, TRIAL, CENTRAL_PART)),
+    "parts": values.list_of(values.one_of(*PARTS, TRIAL, CENTRAL_PART, WEBUI_PART)),
     "require_driver": values.boolean,
     "restore_driver": values.boolean,
     "as_installed": values.boolean,
@@ -87,7 +87,8 @@ def _place(variables: Mapping[str, Any], templar: Any) -> Place:
 
     name = str(variables.get("inventory_hostname", "localhost"))
     login = (setting("ansible_host") or name, setting("ansible_user"), setting("ansible_port"))
-    return Place(name, *login, CENTRAL_GROUP in variables.get("group_names", ()), _has_community_docker())
+    groups = variables.get("group_names", ())
+    return Place(name, *login, CENTRAL_GROUP in groups, _has_community_docker(), WEBUI_GROUP in groups)
 
 
 class ActionModule(ActionBase):

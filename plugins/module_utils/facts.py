@@ -19,6 +19,7 @@ _RECORDS = {
     "kernel_settings": layout.SETTINGS_RECORD,
     "reboot": layout.REBOOT_RECORD,
     "kernel_trial": layout.TRIAL_RECORD,
+    "gateway": layout.GATEWAY_RECORD,
 }
 
 

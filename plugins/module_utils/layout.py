@@ -25,6 +25,7 @@ STORES_RECORD = Path("/var/lib/gfxfleet/stores.json")
 PROOF_RECORD = Path("/var/lib/gfxfleet/proof.json")
 SPEED_RECORD = Path("/var/lib/gfxfleet/speed.json")
 MODELS_RECORD = Path("/var/lib/gfxfleet/models.json")
+GATEWAY_RECORD = Path("/var/lib/gfxfleet/gateway.json")
 MODEL_JOB = Path("/var/lib/gfxfleet/model-job")
 
 DRIVER_RECORD = Path("/var/lib/gfxfleet/driver.json")

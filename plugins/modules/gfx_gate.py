@@ -22,10 +22,10 @@ options:
     type: dict
     required: true
   parts:
-    description: The parts of the plan whose problems count. All but V(kernel_trial) and V(central) if not given.
+    description: The parts of the plan whose problems count. All but the last three if not given.
     type: list
     elements: str
-    choices: [cards, driver, rocm, tuning, ollama, monitoring, kernel_trial, central]
+    choices: [cards, driver, rocm, tuning, ollama, monitoring, gateway, kernel_trial, central, webui]
   trial_kernel:
     description: For the part V(kernel_trial), the kernel that the driver would have to build on.
     type: str

@@ -9,8 +9,9 @@ from typing import Any
 from ..module_utils.installation import store_for
 from ..module_utils.kernel_packages import held_kernel_packages
 from .cards import Choice, choose_cards, describe
-from .compose_plan import CENTRAL_PART, Place, plan_central, plan_compose
+from .compose_plan import CENTRAL_PART, WEBUI_PART, Place, plan_central, plan_compose, plan_webui
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
+from .gateway_plan import gateway_notes, plan_gateway
 from .installed_plan import installed_wishes, plan_installed
 from .kernel_plan import check_trial, plan_kernel
 from .model_plan import plan_models
@@ -103,7 +104,7 @@ def decide(
     if as_installed:
         wishes = installed_wishes(facts, wishes)
 
-    reports = {part: Report() for part in (*PARTS, TRIAL, CENTRAL_PART)}
+    reports = {part: Report() for part in (*PARTS, TRIAL, CENTRAL_PART, WEBUI_PART)}
     uses_gpu = wishes.ollama_backend != "cpu"
     choice = choose_cards(facts, wishes, require_driver, will_change(facts, wishes), reports["cards"])
     amdgpu = plan_driver(facts, wishes, system, choice, reports["driver"])
@@ -123,6 +124,8 @@ def decide(
     place = place or Place()
     compose = None if as_installed else plan_compose(facts, wishes, ollama, monitoring, place, reports["ollama"])
     central = plan_central(facts, wishes, place, reports[CENTRAL_PART]) if CENTRAL_PART in parts else None
+    webui = plan_webui(facts, wishes, place, reports[WEBUI_PART]) if WEBUI_PART in parts else None
+    gateway = plan_gateway(facts, wishes, place.address, reports["gateway"])
     models = plan_models(wishes, reports["ollama"])
     check_trial(facts, wishes, is_controller, reports[TRIAL])
     if trial_kernel and amdgpu["release"]:
@@ -137,7 +140,7 @@ def decide(
     warnings = [warning for report in heeded for warning in report.warnings]
     plan = {
         "summary": f"{describe(choice.used) or 'no cards'} | driver {driver.label} | {_serving(ollama)}",
-        "notes": _notes(facts, reboot) + (compose["notes"] if compose else []),
+        "notes": _notes(facts, reboot) + (compose["notes"] if compose else []) + gateway_notes(gateway),
         "parts": list(parts),
         "cards": _cards_part(choice),
         "amdgpu": amdgpu if manages_driver else None,
@@ -150,6 +153,8 @@ def decide(
         "rollback_version": None if wishes.ollama_rollback_version == "auto" else wishes.ollama_rollback_version,
         "compose": compose,
         "central": central,
+        "webui": webui,
+        "gateway": gateway,
         "models": models,
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 # A role run alone is stopped only by problems with the parts that it acts on.
-PARTS = ("cards", "driver", "rocm", "tuning", "ollama", "monitoring")
+PARTS = ("cards", "driver", "rocm", "tuning", "ollama", "monitoring", "gateway")
 # One more part, which only kernel_upgrade asks about.
 TRIAL = "kernel_trial"
 

@@ -14,6 +14,7 @@ from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, model_values, values
 from .build_wishes import BuildWishes
 from .compose_wishes import ComposeWishes
+from .gateway_wishes import GatewayWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
 from .report import Report
@@ -29,7 +30,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(GatewayWishes, ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
@@ -213,7 +214,7 @@ SPECS: dict[str, Mapping[str, Any]] = {each.name: each.metadata for each in fiel
 
 _OUR_OTHER_VARIABLES = {"amd_gpu", "gfx_plan", "gfx_planned", "verify_result", "gfx_batches", "gfx_hosts"}
 _OUR_OTHER_VARIABLES |= {"ollama_models_result"}
-_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_")
+_PREFIXES = ("gpu_", "amd_", "amdgpu_", "rocm_", "ollama_", "verify_", "monitoring_", "gateway_")
 _TYPO_SIMILARITY = 0.88
 _OTHER_NAMES = {
     "ollama_host": "ollama_listen_address and ollama_port",

@@ -25,6 +25,7 @@ PACKAGES = (
     "linux-image-amd64",
     "make",
     "mesa-vulkan-drivers",
+    "nginx",
     "prometheus-node-exporter",
     "rocm-smi",
     "rocminfo",
