@@ -86,7 +86,7 @@ def _blocks(value: Any, label: str) -> str:
     """The PEM blocks with such a label, whatever their indentation and line ends."""
     if not isinstance(value, str) or len(value) > MAX_PEM_BYTES:
         raise BadValue(f"is not text of at most {MAX_PEM_BYTES >> 10} KiB", f"Give PEM text, such as {_FROM_A_FILE}.")
-    if "ENCRYPTED" in value and label != "CERTIFICATE":
+    if re.search("BEGIN ENCRYPTED|Proc-Type:", value) and label != "CERTIFICATE":
         raise BadValue("has a passphrase", "Remove it with `openssl pkey`, and keep the key in Vault.")
     blocks = re.findall(rf"-----BEGIN ({label})-----([A-Za-z0-9+/=\s]+)-----END \1-----", value, re.ASCII)
     return "".join(

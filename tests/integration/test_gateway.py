@@ -104,9 +104,8 @@ def test_a_configuration_that_nginx_refuses_leaves_the_working_one(host, run):
     before = host.run(f"cat {CONFIG}").stdout
     # As a build would that lacks a directive.
     host.run("dpkg-divert --rename /usr/sbin/nginx")
-    host.run(
-        'printf \'#!/bin/sh\\nexec /usr/sbin/nginx.distrib -g "unknown;" "$@"\' >/usr/sbin/nginx; chmod +x /usr/sbin/nginx'
-    )
+    wrapper = '#!/bin/sh\nexec /usr/sbin/nginx.distrib -g "unknown;" "$@"\n'
+    host.run("cat >/usr/sbin/nginx && chmod +x /usr/sbin/nginx", stdin=wrapper)
     refused = run(**ON_HOST, gateway_timeout=99, passes=False)
     host.run("rm /usr/sbin/nginx; dpkg-divert --rename --remove /usr/sbin/nginx")
     assert refused.says("the old one stays") and refused.says("unknown directive")
