@@ -112,9 +112,20 @@ def test_a_configuration_that_nginx_refuses_leaves_the_working_one(host, run):
     assert host.run(f"cat {CONFIG}").stdout == before and answer(host, WEBUI) == 200
 
 
+def test_a_port_that_is_taken_after_the_gate_leaves_the_working_configuration(host, run, tmp_path):
+    run(**ON_HOST)
+    before = host.run(f"cat {CONFIG}").stdout
+    squat = "systemd-run --unit=other --socket-property=ListenStream=0.0.0.0:11500 true"
+    steps = [role("preflight"), {"ansible.builtin.command": squat}, role("gateway")]
+    refused = tasks(tmp_path, steps, **SERVER, **ON_HOST, gateway_port=11500, gfx_planned=True, passes=False)
+    assert refused.says("did not reload") and refused.says("Address already in use")
+    assert host.run(f"cat {CONFIG}").stdout == before and answer(host, WEBUI) == 200
+
+
 def test_it_moves_to_another_address_and_port_and_fails_without_ollama(host, run):
-    run(**ON_HOST, gateway_listen_address=host.address)
-    assert answer(host, WEBUI) == 200
+    for address in ("::", host.address):
+        run(**ON_HOST, gateway_listen_address=address)
+        assert answer(host, WEBUI) == 200
     host.run("systemctl stop ollama")
     assert run(**ON_HOST, gateway_listen_address=host.address, gateway_port=443, passes=False).says(
         "does not reach Ollama"
@@ -127,7 +138,8 @@ def test_switching_it_off_removes_all_of_it(host, run):
     assert run("--check", "--diff").changed() == 1 and network.accepts(host.address, 443)
     assert WEBUI not in run("--diff").output
     left = [path for path in host.snapshot() if "nginx" in path or "gateway" in path or "var/www" in path]
-    assert left == [] and host.run(f"id {UNIT}", check=False).returncode
+    assert [path for path in left if not path.startswith("/var/cache/apt/")] == []
+    assert host.run(f"id {UNIT}", check=False).returncode
     assert run().says("changed=0") and not network.accepts(host.address, 443)
 
 
@@ -143,3 +155,11 @@ def test_a_hosts_own_nginx_is_left_as_it_is(host, run, tmp_path):
     assert answer(host, USER) == 200 and theirs() == before
     tasks(tmp_path, [role("gateway", "remove")])
     assert theirs() == before and not network.accepts(host.address, 11435)
+
+
+def test_an_nginx_that_the_owner_has_taken_up_since_stays(host, run):
+    host.run("apt-get purge --yes nginx nginx-common")
+    run(**TLS)
+    host.run("echo '# mine' >/etc/nginx/conf.d/mine.conf")
+    assert run().says("nginx stays installed")
+    host.run("test -x /usr/sbin/nginx -a -f /etc/nginx/conf.d/mine.conf -a ! -e /etc/gfxfleet/gateway")

@@ -128,5 +128,6 @@ def test_only_the_gateway_is_open_and_no_token_can_be_read(host, server):
     assert server.socket("tcp://0.0.0.0:11435").is_listening and not server.socket("tcp://80").is_listening
     service.wait_for(host, "journalctl -u gfxfleet-gateway | grep 'user:alice GET /api/ps 200'")
     assert USER not in server.check_output("journalctl --no-pager")
-    assert server.check_output(f"grep -rl {USER} /etc /var/lib/gfxfleet /var/log") == "/etc/gfxfleet/gateway/nginx.conf"
+    # Not through sudo, which would log this very command.
+    assert host.run(f"grep -rl {USER} /etc /var/lib/gfxfleet /var/log").stdout == "/etc/gfxfleet/gateway/nginx.conf\n"
     assert server.file("/etc/gfxfleet/gateway/nginx.conf").mode == 0o600
