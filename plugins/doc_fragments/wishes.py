@@ -184,6 +184,46 @@ options:
     description: Seconds that each image's pull may take, and the services' start.
     type: raw
     default: 3600
+  gateway_tokens:
+    description: 'Maps of C(name), C(token) and, for one that may also change models, C(admin: true).'
+    type: raw
+    default: []
+  gateway_enabled:
+    description: False removes the gateway from the host. If not set, it runs where there are tokens.
+    type: raw
+  gateway_listen_address:
+    description: Where the gateway listens. C(::) is every IPv4 and IPv6 address.
+    type: raw
+    default: 0.0.0.0
+  gateway_port:
+    description: The gateway's port.
+    type: raw
+    default: 11435
+  gateway_tls_certificate:
+    description: 'The certificate and then its chain: PEM text, or a path on the host. If not set, the
+      gateway speaks HTTP.'
+    type: raw
+  gateway_tls_key:
+    description: 'Its key, without a passphrase: PEM text, or a path on the host.'
+    type: raw
+  gateway_tls_ca:
+    description: PEM text of the private CA that signed it, for the central Open WebUI to trust.
+    type: raw
+  gateway_max_request_megabytes:
+    description: The largest request, with its images. An admin's blobs have no limit.
+    type: raw
+    default: 100
+  gateway_timeout:
+    description: Seconds that Ollama, or a client that reads, may be silent.
+    type: raw
+    default: 3600
+  gateway_server_name:
+    description: Where the central Open WebUI finds the gateway. If not set, the listen address, or C(ansible_host).
+    type: raw
+  gateway_webui_token_name:
+    description: The name of the ordinary token that the central Open WebUI uses.
+    type: raw
+    default: webui
   gpu_expected_count:
     description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards and
       partitions do not.

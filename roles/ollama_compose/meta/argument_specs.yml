@@ -76,3 +76,9 @@ argument_specs:
   remove_central:
     short_description: Remove the central Prometheus and Grafana and keep their data
     options: {}
+  webui:
+    short_description: Run the central Open WebUI of a fleet
+    options: {}
+  remove_webui:
+    short_description: Remove the central Open WebUI and keep its chats
+    options: {}
