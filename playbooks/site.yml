@@ -53,3 +53,6 @@
 # Last, so that a server that is down does not cost the fleet its report.
 - name: Set up the central monitoring server
   ansible.builtin.import_playbook: monitoring_server.yml
+
+- name: Set up the central Open WebUI
+  ansible.builtin.import_playbook: webui_server.yml
