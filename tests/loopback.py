@@ -1,11 +1,14 @@
 """Real Ollama on this machine's loopback, for tests of host code that need no host."""
 
 import contextlib
+import json
 import re
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_hub import Hub
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_make import Maker
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_sync import Sync
@@ -73,3 +76,20 @@ def ollama(version, home, **settings):
     finally:
         server.terminate()
         server.wait(60)
+
+
+def recites(ollama, name):
+    return ollama.answer(name, probe_model.PROMPT, raw=True, options=probe_model.OPTIONS).startswith(probe_model.ANSWER)
+
+
+def small_repository(architecture="LlamaForCausalLM"):
+    """Enough to convert, and too little to run."""
+    table = {"model.embed_tokens.weight": {"dtype": "F16", "shape": [2, 32], "data_offsets": [0, 128]}}
+    header = json.dumps(table).encode()
+    config = {"architectures": [architecture], "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 2}
+    return {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": json.dumps({"model": {"vocab": {"a": 0, "b": 1}}}).encode(),
+        "model.safetensors": struct.pack("<Q", len(header)) + header + bytes(128),
+        "README.md": b"",
+    }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from ansible.errors import AnsibleActionFail, AnsibleConnectionFailure
@@ -13,6 +14,7 @@ from ansible.utils.display import Display
 
 from ..module_utils.redact import split_login
 from ..plugin_utils import model_values, values
+from ..plugin_utils.bundle.sending import Sender, login_argument
 from ..plugin_utils.model_plan import entry_of, logins_of
 
 RECONNECT_SECONDS = 900
@@ -71,20 +73,30 @@ class ActionModule(ActionBase):
                     raise
                 time.sleep(PAUSE_SECONDS)
 
+    def _follow(self, arguments: dict[str, Any], variables: dict[str, Any], done: list[str]) -> dict[str, Any]:
+        """One job, to its end."""
+        job, wait, grace = {"id": uuid.uuid4().hex, "done": done}, FIRST_WAIT_SECONDS, FIRST_CONTACT_SECONDS
+        # Any job on the host ends within its own time limit.
+        while True:
+            result = self._call(arguments | {"job": job | {"wait": wait}}, variables, grace)
+            self._facts |= result.get("ansible_facts", {})
+            if "progress" not in result:
+                return result
+            self._say(variables, result["progress"])
+            wait, grace = min(2 * wait, LONGEST_WAIT_SECONDS), RECONNECT_SECONDS
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         variables = task_vars or {}
         super().run(tmp, variables)
         arguments = clean_arguments(self._task.args)
-        job, wait, grace = uuid.uuid4().hex, FIRST_WAIT_SECONDS, FIRST_CONTACT_SECONDS
-        facts: dict[str, Any] = {}
+        arguments |= login_argument(arguments.get("bundle"), variables, self._templar)
+        sender = Sender(self, arguments.get("bundle"), variables)
+        self._facts: dict[str, Any] = {}
         try:
-            # Any job on the host ends within its own time limit.
-            while "progress" in (
-                result := self._call(arguments | {"job": {"id": job, "wait": wait}}, variables, grace)
-            ):
-                self._say(variables, result["progress"])
-                facts |= result.get("ansible_facts", {})
-                wait, grace = min(2 * wait, LONGEST_WAIT_SECONDS), RECONNECT_SECONDS
+            result = self._follow(arguments, variables, [])
+            while wants := result.pop("wants", None):
+                sender.send(wants, PurePosixPath(arguments["store"], "blobs"))
+                result = self._follow(arguments, variables, result["actions"])
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
-        return {"ansible_facts": facts, **result} if facts else result
+        return {"ansible_facts": self._facts, **result} if self._facts else result

@@ -1,4 +1,4 @@
-"""Sends an own build or an overlay from the controller, if the host turns out to need it."""
+"""Sends a bundle's archives, an own build or an overlay from the controller, if the host turns out to need them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
+from ..module_utils import layout
 from ..module_utils.download import MAX_DOWNLOAD_BYTES
 from ..plugin_utils.build_plan import SOURCES
+from ..plugin_utils.bundle.sending import Sender, bundle_in, login_argument
 
 _MODULE = "gfxfleet.rocm.ollama_release"
 
@@ -32,14 +34,19 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        arguments = dict(self._task.args)
-        result: dict[str, Any] = self._execute_module(_MODULE, arguments, task_vars=task_vars)
+        bundle = bundle_in(self._task.args.get("release"))
+        arguments = {**login_argument(bundle, task_vars or {}, self._templar), **self._task.args}
+        result: dict[str, Any] = self._execute_module(_MODULE, dict(arguments), task_vars=task_vars)
         paths = {kind: _local(kind, arguments["release"][kind]["path"]) for kind in result.pop("awaits", ())}
         try:
             if paths and not self._task.check_mode:
-                uploads = {kind: self._send(kind, path) for kind, path in paths.items()}
-                result = self._execute_module(_MODULE, {**arguments, "uploads": uploads}, task_vars=task_vars)
-                result.pop("awaits", None)
+                arguments["uploads"] = {kind: self._send(kind, path) for kind, path in paths.items()}
+                result = self._execute_module(_MODULE, dict(arguments), task_vars=task_vars)
+            sender = Sender(self, bundle, task_vars or {})
+            while wants := result.pop("wants", None):
+                sender.send(wants, layout.DOWNLOADS)
+                result = self._execute_module(_MODULE, dict(arguments), task_vars=task_vars)
+            result.pop("awaits", None)
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         return result

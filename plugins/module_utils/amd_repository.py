@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import re
 from collections.abc import Iterator
@@ -19,6 +20,13 @@ from .files import Wanted, converge
 from .openpgp import keys, only_key
 from .records import write_atomically
 from .sysfs import Tree
+
+
+def _key(wanted: dict[str, Any]) -> bytes:
+    if "bundled_key" not in wanted:
+        # Fetched each time: AMD extends the key's life under the same fingerprint.
+        return only_key(fetch_small(wanted["key_url"]), wanted["fingerprint"], wanted["key_url"])
+    return only_key(base64.b64decode(wanted["bundled_key"]), wanted["fingerprint"], "The bundle")
 
 
 @dataclass(frozen=True)
@@ -71,8 +79,7 @@ class Repository:
             changes.files(*files)
             yield
             return
-        # Fetched each time: AMD extends the key's life under the same fingerprint.
-        key = only_key(fetch_small(wanted["key_url"]), wanted["fingerprint"], wanted["key_url"])
+        key = _key(wanted)
         paths = [self.keyring, *(file.path for file in files)]
         before = {path: (path.read_bytes(), path.stat().st_mode & 0o777) for path in paths if path.exists()}
         try:

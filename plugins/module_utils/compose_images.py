@@ -1,16 +1,18 @@
-"""Pulls images, lets Ollama's count as a release, and removes those that nothing needs. Others' images stay."""
+"""Gets images, lets Ollama's count as a release, and removes those that nothing needs. Others' images stay."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
-from . import docker_engine, layout
+from . import docker_engine, image_archive, layout
+from .bundle_files import Bundle, blobs_of, discard
 from .changes import Changes
 from .compose_layout import OLLAMA, STACK, container_name
 from .compose_record import Memory
 from .docker_engine import docker, image_id
 from .errors import HostError
-from .records import read_record, write_atomically, write_record
+from .records import make_folders, read_record, write_atomically, write_record
 
 _COMMAND = f"""#!/bin/sh
 # {layout.MARK}
@@ -19,22 +21,48 @@ exec docker exec --interactive $terminal {container_name(STACK, OLLAMA)} ollama 
 """
 
 
-def pull(changes: Changes, memory: Memory, images: Iterable[str], seconds: int) -> None:
+def _get(memory: Memory, image: str, get: Callable[[], object], suspects: str) -> None:
+    # Noted first, so that a run that dies loses track of nothing.
+    memory.pulled = sorted({*memory.pulled, image})
+    memory.save()
+    try:
+        get()
+    except HostError as error:
+        memory.pulled.remove(image)
+        memory.save()
+        raise HostError(
+            f"{error}\nThe running services were not touched. Check {suspects} and Docker's free disk space."
+        ) from None
+
+
+def _load(memory: Memory, images: list[str], seconds: int, bundle: Bundle) -> None:
+    """All files first, since images share layers."""
+    blobs = [blob for image in images for blob in blobs_of(bundle.item(image)).values()]
+    make_folders(layout.DOWNLOADS)
+    try:
+        bundle.bring(", ".join(images), blobs, layout.DOWNLOADS)
+    except HostError as error:
+        raise HostError(f"{error} The running services were not touched.") from None
+    try:
+        for image in images:
+            load = partial(image_archive.load, image, bundle.item(image), layout.DOWNLOADS, seconds)
+            _get(memory, image, load, "ollama_compose_timeout")
+    finally:
+        discard(blobs, layout.DOWNLOADS)
+
+
+def pull(changes: Changes, memory: Memory, images: Iterable[str], seconds: int, bundle: Bundle | None = None) -> None:
     """An image that the host has is never asked for again, so a host without a network works."""
-    for image in images:
-        if image_id(image) is None and changes.will(f"pull {image}"):
-            # Noted first, so that a run that dies loses track of nothing.
-            memory.pulled = sorted({*memory.pulled, image})
-            memory.save()
-            try:
-                docker("pull", "--quiet", image, timeout=seconds)
-            except HostError as error:
-                memory.pulled.remove(image)
-                memory.save()
-                raise HostError(
-                    f"{error}\nThe running services were not touched. Check ollama_compose_registry, "
-                    "ollama_compose_images, ollama_compose_timeout, root's `docker login` and Docker's free disk space."
-                ) from None
+    lacking = [image for image in dict.fromkeys(images) if image_id(image) is None]
+    if not bundle:
+        suspects = "ollama_compose_registry, ollama_compose_images, ollama_compose_timeout, root's `docker login`"
+        for image in lacking:
+            if changes.will(f"pull {image}"):
+                _get(memory, image, partial(docker, "pull", "--quiet", image, timeout=seconds), suspects)
+    elif lacking:
+        if not changes.check_mode:
+            _load(memory, lacking, seconds, bundle)
+        changes.actions += [f"load {image} from the bundle" for image in lacking]
 
 
 def enter_as_release(changes: Changes, image: str, version: str, name: str) -> None:

@@ -12,13 +12,21 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from .model_work import Hopeless, Retries, Work
+from .model_work import Hopeless, Patience, Retries
 from .redact import redact
 
 BLOCK_BYTES = 1 << 20
 MAX_SMALL_BYTES = 24 << 20
 _NEEDS_LOGIN = " Check the name, and the token or login: a gated or private source needs one."
-_REMEDIES = {401: _NEEDS_LOGIN, 403: _NEEDS_LOGIN, 404: " Check the name."}
+_REMEDIES = {403: _NEEDS_LOGIN, 404: " Check the name."}
+
+
+class Denied(Hopeless):
+    """`challenge` is the WWW-Authenticate of a 401, in which a registry says where its tokens come from."""
+
+    def __init__(self, message: str, challenge: str) -> None:
+        super().__init__(message)
+        self.challenge = challenge
 
 
 def basic(login: str | None) -> str | None:
@@ -40,30 +48,33 @@ class _Redirects(urllib.request.HTTPRedirectHandler):
 class Download:
     url: str
     authorization: str | None = field(repr=False)
-    work: Work
+    work: Patience
+    accept: str = "*/*"
     # Known once the first block has come, if the server tells.
     size: int = 0
-    _position: int = 0
+    # The bytes that the reader has.
+    position: int = 0
 
     def _rest(self) -> Iterator[bytes]:
-        headers = {"Range": f"bytes={self._position}-"} if self._position else {}
+        headers = {"User-Agent": "gfxfleet.rocm", "Accept": self.accept}
+        headers |= {"Range": f"bytes={self.position}-"} if self.position else {}
         request = urllib.request.Request(self.url, headers=headers)
         if self.authorization:
             request.add_unredirected_header("Authorization", self.authorization)
         patience = min(self.work.stall_seconds, self.work.seconds_left())
         with urllib.request.build_opener(_Redirects).open(request, timeout=patience) as response:
             # A server that knows no ranges starts again.
-            at = self._position if response.status == HTTPStatus.PARTIAL_CONTENT else 0
+            at = self.position if response.status == HTTPStatus.PARTIAL_CONTENT else 0
             if length := response.headers.get("Content-Length"):
                 self.size = at + int(length)
             while block := response.read1(BLOCK_BYTES):
                 self.work.seconds_left()
                 at += len(block)
-                if at > self._position:
-                    fresh, self._position = block[self._position - at :], at
+                if at > self.position:
+                    fresh, self.position = block[self.position - at :], at
                     yield fresh
-        if self._position < self.size:
-            raise ConnectionError(f"the transfer stopped after {self._position} of {self.size} bytes")
+        if self.position < self.size:
+            raise ConnectionError(f"the transfer stopped after {self.position} of {self.size} bytes")
 
     def blocks(self) -> Iterator[bytes]:
         retries = Retries(self.work)
@@ -74,9 +85,14 @@ class Download:
             except (OSError, http.client.HTTPException, ValueError) as error:
                 cause = redact(f"Could not fetch {self.url}: {error}.")
                 status = error.code if isinstance(error, urllib.error.HTTPError) else HTTPStatus.BAD_GATEWAY
+                if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE and self.position:
+                    # Nothing is left. The digest tells whether all is well.
+                    return
+                if isinstance(error, urllib.error.HTTPError) and status == HTTPStatus.UNAUTHORIZED:
+                    raise Denied(cause + _NEEDS_LOGIN, error.headers.get("WWW-Authenticate", "")) from None
                 if status < HTTPStatus.INTERNAL_SERVER_ERROR and status != HTTPStatus.TOO_MANY_REQUESTS:
                     raise Hopeless(cause + _REMEDIES.get(status, "")) from None
-                retries.after(cause, self._position)
+                retries.after(cause, self.position)
 
     def whole(self) -> bytearray:
         content = bytearray()

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from .model_fetch import Download
 from .model_shape import weight_files
-from .model_work import Hopeless, Work
+from .model_work import Hopeless, Patience
 
 # The hub lists this many at once.
 MAX_FILES = 1000
@@ -41,10 +41,10 @@ class Hub:
     url: str = "https://huggingface.co"
     authorization: str | None = field(default=None, repr=False)
 
-    def _json(self, path: str, work: Work) -> Any:
+    def _json(self, path: str, work: Patience) -> Any:
         return json.loads(Download(f"{self.url}/api/models/{path}", self.authorization, work).whole())
 
-    def listing(self, repository: str, revision: str, work: Work) -> tuple[str, dict[str, HubFile]]:
+    def listing(self, repository: str, revision: str, work: Patience) -> tuple[str, dict[str, HubFile]]:
         """The revision's commit, and the files to convert."""
         try:
             commit = quote(self._json(f"{repository}/revision/{quote(revision, safe='')}", work)["sha"], safe="")
@@ -62,5 +62,5 @@ class Hub:
             raise Hopeless(f"{repository} has {MAX_FILES} files or more. Download it, and use `safetensors`.")
         return commit, {path: files[path] for path in files_to_convert(files, repository)}
 
-    def download(self, repository: str, commit: str, path: str, work: Work) -> Download:
+    def download(self, repository: str, commit: str, path: str, work: Patience) -> Download:
         return Download(f"{self.url}/{repository}/resolve/{commit}/{quote(path)}", self.authorization, work)

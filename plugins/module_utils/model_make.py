@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .errors import HostError
+from .model_bundle import BundledModels
 from .model_fetch import Download, basic
 from .model_hub import Hub, files_to_convert
 from .model_limits import conversion_refusal
@@ -61,6 +62,8 @@ class Maker:
     hub: Hub = field(default_factory=Hub)
     # For `gguf` URLs, by the model's key.
     logins: dict[str, str] = field(default_factory=dict, repr=False)
+    # With one, no source on the network is asked.
+    bundled: BundledModels | None = None
 
     def _create(self, spec: ModelSpec, name: str, request: dict[str, Any]) -> None:
         lines = self.work.api.stream("/api/create", {"model": name, **request}, self.work.seconds_left)
@@ -83,6 +86,13 @@ class Maker:
             source = self.hub.download(repository, commit, path, self.work)
             blobs[path] = uploader.download(source, file.sha256) if file.sha256 else uploader.small_download(source)
         return commit, blobs
+
+    def _from_bundle(
+        self, spec: ModelSpec, bundled: BundledModels, uploader: Uploader
+    ) -> tuple[str | None, dict[str, str]]:
+        blobs = {name: blob.sha256 for name, blob in bundled.bring(spec, 0 if spec.gguf else 2).items()}
+        uploader.added += blobs.values()
+        return bundled.commit(spec), {"model.gguf": str(spec.checksum)} if spec.gguf else blobs
 
     def _from_host(self, spec: ModelSpec, uploader: Uploader) -> tuple[str, dict[str, str]]:
         if not (files := host_files(spec)):
@@ -111,14 +121,15 @@ class Maker:
 
     def make(self, spec: ModelSpec) -> str | None:
         """Returns what tells this state of the source from another: a commit, or the stamp of its files."""
-        release = tuple(map(int, re.findall(r"\d+", self.work.api.version())[:3]))
-        if refusal := conversion_refusal(spec, release):
+        if refusal := conversion_refusal(spec, self.work.release()):
             raise Hopeless(" ".join(refusal))
         if spec.base:
             self._derive(spec, spec.base)
             return None
         uploader, source = Uploader(spec.name, self.work), None
-        if spec.huggingface:
+        if self.bundled and not spec.host_path:
+            source, blobs = self._from_bundle(spec, self.bundled, uploader)
+        elif spec.huggingface:
             source, blobs = self._from_hub(spec, spec.huggingface, uploader)
         elif spec.host_path:
             source, blobs = self._from_host(spec, uploader)

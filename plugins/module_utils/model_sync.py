@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from . import layout, probe_model
+from .bundle_files import Wanting
 from .errors import HostError
+from .model_bundle import ARRIVING
 from .model_make import Maker, fingerprint, host_files, settings_of, stamp_of
 from .model_names import key_of
 from .model_pull import backup_name, digests, pull
@@ -48,6 +50,8 @@ class Sync:
     maker: Maker
     prune: bool = False
     record: Path = layout.MODELS_RECORD
+    # The actions of this task's earlier jobs, each of which ended to have the controller send files.
+    done: list[str] = field(default_factory=list)
     stored: dict[str, str] = field(default_factory=dict)
     loaded: list[dict[str, Any]] = field(default_factory=list)
     _made: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -85,7 +89,10 @@ class Sync:
         self._forget(key)
 
     def _pull(self, spec: ModelSpec) -> None:
-        pull(spec, self.maker.work)
+        if self.maker.bundled:
+            self.maker.bundled.install(spec)
+        else:
+            pull(spec, self.maker.work)
         self._forget(spec.key)
 
     def _make(self, spec: ModelSpec) -> None:
@@ -104,14 +111,18 @@ class Sync:
     def _pull_steps(self, spec: ModelSpec) -> Iterator[Step]:
         digest = self.stored.get(spec.key)
         is_right = digest and digest.startswith(spec.digest or "") and spec.key not in self._made
-        if not is_right or (spec.digest and backup_name(spec) in self.stored):
+        bundled = self.maker.bundled
+        is_unfinished = (spec.digest or bundled) and backup_name(spec) in self.stored
+        if not is_right or is_unfinished or (bundled and digest == self.stored.get(ARRIVING)):
             yield Step(spec.name, "pull", partial(self._pull, spec))
-        elif spec.update and not spec.digest:
+        elif spec.update and not spec.digest and not (bundled and digest in bundled.ids(spec)):
             yield Step(spec.name, "update", partial(self._pull, spec), is_update=True)
 
     def _source_has_changed(self, spec: ModelSpec, source: str | None) -> bool:
         if spec.base:
             return key_of(spec.base) in self._changed or self.stored.get(key_of(spec.base)) != source
+        if spec.update and spec.huggingface and self.maker.bundled:
+            return self.maker.bundled.commit(spec) != source
         # A source may be deleted once it has been imported.
         return bool(files := host_files(spec)) and stamp_of(files) != source
 
@@ -125,7 +136,7 @@ class Sync:
             return
         if not has_settings:
             yield Step(spec.name, "change the settings of", partial(self._change_settings, spec))
-        if spec.update and spec.huggingface:
+        if spec.update and spec.huggingface and not self.maker.bundled:
             yield Step(spec.name, "update", partial(self._update_from_hub, spec), is_update=True)
 
     def _is_kept(self, spec: ModelSpec) -> bool:
@@ -173,13 +184,14 @@ class Sync:
         for spec in present:
             if spec.key in self._kept and not spec.keep_loaded:
                 yield Step(spec.name, "unload", partial(self._release, spec))
+        changed = self._changed | {key_of(action.rpartition(" ")[2]) for action in self.done}
         for spec in present:
-            if spec.keep_loaded and (spec.key in self._changed or not self._is_kept(spec)):
+            if spec.keep_loaded and (spec.key in changed or not self._is_kept(spec)):
                 yield Step(spec.name, "load", partial(self._load, spec))
 
     def foresee(self) -> list[str]:
         """What `apply` would do, given the last `look`."""
-        actions = []
+        actions = list(self.done)
         for step in self._steps():
             actions.append(str(step))
             self._changed.add(key_of(step.model))
@@ -187,13 +199,15 @@ class Sync:
         return actions
 
     def apply(self) -> dict[str, Any]:
-        actions: list[str] = []
+        actions = list(self.done)
         self.look()
         for step in self._steps():
             key, before = key_of(step.model), self.stored
             try:
                 step.run()
                 self.look()
+            except Wanting as wanting:
+                return self.result(actions) | wanting.result
             except (HostError, OSError) as error:
                 return {**self.result(actions), "failed": True, "msg": f"Could not {step}. {error}"}
             if self.stored.get(key) != before.get(key):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -21,10 +22,10 @@ class Hopeless(HostError):
     """Another attempt would end the same way."""
 
 
-@dataclass
-class Work:
-    api: Api
-    store: Path | None = None
+@dataclass(kw_only=True)
+class Patience:
+    """All that a transfer needs."""
+
     stall_seconds: float = 120
     timeout: float = 43200
     pause_seconds: float = 2
@@ -36,14 +37,23 @@ class Work:
             raise Hopeless(f"The time limit of {self.timeout:g} s has passed. Raise ollama_models_timeout.")
         return left
 
+    def progress(self, name: str, step: str, done: int = 0, total: int = 0) -> None:
+        self.seconds_left()
+        self.report(f"{name}: {step}" + (f", {100 * done // total}% of {gib(total)}" if total else ""))
+
+
+@dataclass
+class Work(Patience):
+    api: Api
+    store: Path | None = None
+
     @property
     def patient_api(self) -> Api:
         """For calls that are silent while Ollama reads or writes a whole model."""
         return replace(self.api, timeout=self.seconds_left())
 
-    def progress(self, name: str, step: str, done: int = 0, total: int = 0) -> None:
-        self.seconds_left()
-        self.report(f"{name}: {step}" + (f", {100 * done // total}% of {gib(total)}" if total else ""))
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.api.version())[:3]))
 
     def require_room(self, size: int) -> None:
         if self.store and size > 0:
@@ -57,7 +67,7 @@ class Work:
 
 @dataclass
 class Retries:
-    work: Work
+    work: Patience
     attempts: int = 0
     fruitless: int = 0
     furthest: int = 0

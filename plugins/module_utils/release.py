@@ -104,8 +104,12 @@ class Release:
         unpacked = self._unpacked()
         return [name for name in self.archives if name not in unpacked or not self._is_whole(name, unpacked[name])]
 
-    def install(self, names: list[str]) -> None:
-        sources = [self.build] if self.build else self._official(names)
+    def install(self, names: list[str], bundled: dict[str, Source] | None = None) -> None:
+        """`bundled` has the official archives by name, if a bundle has brought them."""
+        if self.build:
+            sources = [self.build]
+        else:
+            sources = self._official(names) if bundled is None else [bundled[name] for name in names]
         with staging(self.releases) as scratch:
             staged = [self._stage(source, scratch / source.name) for source in sources]
             for source, folder in zip(sources, staged, strict=True):

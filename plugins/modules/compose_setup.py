@@ -15,16 +15,18 @@ author: The gfxfleet.rocm maintainers
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages
+  - gfxfleet.rocm.bundle
   - gfxfleet.rocm.files
 options:
   step:
     description:
+      - V(stage) only gets the images, and only if Docker is running already.
       - V(prepare) installs what is missing, pulls the images, writes the files and removes switched-off services.
       - V(keep) takes the files for the last good ones, and removes the images that nothing needs.
       - V(undo) writes the last good files again.
       - V(remove) takes away the containers and the files.
     type: str
-    choices: [prepare, keep, undo, remove]
+    choices: [stage, prepare, keep, undo, remove]
     required: true
   project:
     description: The stack of a GPU host, or the central Prometheus and Grafana.
@@ -32,7 +34,7 @@ options:
     choices: [gfxfleet, gfxfleet-central]
     default: gfxfleet
   plan:
-    description: For V(prepare), the C(compose) or C(central) part of the plan from M(gfxfleet.rocm.gfx_gate).
+    description: For V(stage) and V(prepare), the project's part of the plan from M(gfxfleet.rocm.gfx_gate).
     type: dict
   secrets:
     description: For V(prepare), secret variables by service. Passwords and keys that it lacks are generated once.
@@ -66,6 +68,7 @@ logs:
   type: str
 """
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +77,9 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import compose_images, docker_engine, layout
 from ..module_utils.amd_repository import Repository
 from ..module_utils.apt import Apt
+from ..module_utils.bundle_files import LOGIN_OPTION, Bundle, Wanting
 from ..module_utils.changes import Changes
+from ..module_utils.commands import environment
 from ..module_utils.compose_adoption import Adoption, old_store
 from ..module_utils.compose_layout import FOLDERS, STACK
 from ..module_utils.compose_project import Project, start_engine
@@ -108,13 +113,26 @@ def adopt(project: Project, volume: str, store: str) -> None:
         project.memory.save()
 
 
+def get_images(module: AnsibleModule, project: Project, plan: dict[str, Any]) -> None:
+    images = [each["image"] for each in (plan["ollama"], *plan["services"].values()) if each]
+    bundle = Bundle(plan["bundle"], module.params["bundle_login"]) if plan.get("bundle") else None
+    compose_images.pull(project.changes, project.memory, images, plan["timeout"], bundle)
+
+
+def stage(module: AnsibleModule, project: Project) -> None:
+    """Starting the engine would start its containers."""
+    plan = plan_part(module, "plan", "services", "timeout", "ollama")
+    if docker_engine.is_running() and shutil.which("docker", path=environment()["PATH"]):
+        get_images(module, project, plan)
+
+
 def prepare(module: AnsibleModule, project: Project, apt: Apt) -> None:
     plan = plan_part(module, "plan", "engine", "services", "timeout", "ollama")
     install_engine(project.changes, apt, plan["engine"])
+    get_images(module, project, plan)
     if ollama := plan["ollama"]:
         if ollama["adopt_volume"]:
             adopt(project, ollama["adopt_volume"], ollama["models_dir"])
-        compose_images.pull(project.changes, project.memory, [ollama["image"]], plan["timeout"])
         compose_images.enter_as_release(project.changes, ollama["image"], ollama["version"], ollama["folder"])
     project.prepare(plan, [wanted_file(entry) for entry in module.params["files"] or ()], module.params["secrets"])
 
@@ -123,29 +141,35 @@ def take_step(module: AnsibleModule) -> dict[str, Any]:
     changes, apt = with_apt(module)
     project = Project(module.params["project"], changes)
     found: dict[str, Any] = {}
-    match module.params["step"]:
-        case "prepare":
-            prepare(module, project, apt)
-            found = {"is_kept": project.is_kept()}
-        case "keep":
-            project.keep()
-        case "undo":
-            found = {"logs": project.complaints(), "went_back": project.undo()}
-        case "remove":
-            project.remove()
+    try:
+        match module.params["step"]:
+            case "stage":
+                stage(module, project)
+            case "prepare":
+                prepare(module, project, apt)
+                found = {"is_kept": project.is_kept()}
+            case "keep":
+                project.keep()
+            case "undo":
+                found = {"logs": project.complaints(), "went_back": project.undo()}
+            case "remove":
+                project.remove()
+    except Wanting as wanting:
+        found = wanting.result
     return {**changes.result(), **found}
 
 
 def main() -> None:
     spec = {
-        "step": {"type": "str", "choices": ["prepare", "keep", "undo", "remove"], "required": True},
+        "step": {"type": "str", "choices": ["stage", "prepare", "keep", "undo", "remove"], "required": True},
         "project": {"type": "str", "choices": list(FOLDERS), "default": STACK},
         "plan": {"type": "dict"},
         "files": FILES_OPTION,
         "secrets": {"type": "dict", "default": {}, "no_log": True},
         **APT_OPTIONS,
+        **LOGIN_OPTION,
     }
-    required = [("step", "prepare", ["plan", "files"])]
+    required = [("step", "prepare", ["plan", "files"]), ("step", "stage", ["plan"])]
     finish(AnsibleModule(spec, required_if=required, supports_check_mode=True), take_step)
 
 

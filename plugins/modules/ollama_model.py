@@ -14,9 +14,11 @@ description:
   - The work runs in a process that outlives the SSH session, while the controller shows its progress and
     reconnects if it has to. Files are streamed into the store.
   - What each model was made from is kept in C(/var/lib/gfxfleet/models.json), so the task needs C(become).
-  - In check mode no source is asked, so O(update) always counts as a change.
+  - In check mode no source is asked, so O(update) counts as a change unless there is a O(bundle).
 author: The gfxfleet.rocm maintainers
-extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes.diff
+  - gfxfleet.rocm.bundle
 options:
   name:
     description: Such as V(llama3.3:70b), V(hf.co/USER/REPOSITORY:Q4_K_M) or V(registry.example:5000/team/model).
@@ -103,6 +105,9 @@ options:
       - C(huggingface_token) or C(huggingface_login) for the hub, and C(logins) for O(gguf) URLs by C(name:tag).
       - The P(gfxfleet.rocm.secrets#lookup) lookup gives them as C(models).
     type: dict
+  bundle:
+    description: The C(models.bundle) part of the plan. With it, models come from C(gfx_bundle), and O(store) is needed.
+    type: dict
   job:
     description: Set by the controller, to find the work again. Do not set it.
     type: dict
@@ -148,7 +153,9 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import layout
+from ..module_utils.bundle_files import LOGIN_OPTION, Bundle
 from ..module_utils.errors import HostError
+from ..module_utils.model_bundle import BundledModels
 from ..module_utils.model_fetch import basic
 from ..module_utils.model_hub import Hub
 from ..module_utils.model_job import Job
@@ -176,7 +183,9 @@ OPTIONS = {
     "timeout": {"type": "int", "default": 43200},
     "huggingface_url": {"type": "str", "default": "https://huggingface.co"},
     "secrets": {"type": "dict", "no_log": True},
+    "bundle": {"type": "dict"},
     "job": {"type": "dict"},
+    **LOGIN_OPTION,
 }
 
 
@@ -185,10 +194,14 @@ def _sync(given: dict[str, Any]) -> Sync:
     specs = [ModelSpec(base=entry.pop("from", None), **entry) for entry in map(dict, given["models"])]
     specs = [replace(spec, update=spec.update or given["update"]) for spec in specs]
     store = Path(given["store"]) if given["store"] else None
-    work = Work(Api(given["address"], given["port"]), store, given["stall_seconds"], given["timeout"])
+    work = Work(
+        Api(given["address"], given["port"]), store, stall_seconds=given["stall_seconds"], timeout=given["timeout"]
+    )
     token = secrets.get("huggingface_token")
     hub = Hub(given["huggingface_url"], f"Bearer {token}" if token else basic(secrets.get("huggingface_login")))
-    return Sync(specs, Maker(work, hub, secrets.get("logins") or {}), given["prune"])
+    bundled = BundledModels(Bundle(given["bundle"], given["bundle_login"], work), work) if given["bundle"] else None
+    maker = Maker(work, hub, secrets.get("logins") or {}, bundled)
+    return Sync(specs, maker, given["prune"], done=given["job"].get("done", []))
 
 
 def converge(module: AnsibleModule) -> dict[str, Any]:

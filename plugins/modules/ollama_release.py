@@ -14,9 +14,12 @@ description:
   - An official archive without a pinned digest is checked against the release's C(sha256sum.txt).
   - An own build and a release with a rocBLAS overlay each get a folder of their own. A file or folder on the
     controller is sent only if the host needs it.
+  - With C(gfx_bundle), whatever has a URL comes from the bundle.
   - An archive may be 16 GiB, and hold 100,000 files and 64 GiB.
 author: The gfxfleet.rocm maintainers
-extends_documentation_fragment: gfxfleet.rocm.attributes.diff
+extends_documentation_fragment:
+  - gfxfleet.rocm.attributes.diff
+  - gfxfleet.rocm.bundle
 options:
   release:
     description: The C(ollama) part of the plan from M(gfxfleet.rocm.gfx_gate).
@@ -55,14 +58,18 @@ unpacked:
   elements: str
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import layout
+from ..module_utils.bundle_files import CONTENT, LOGIN_OPTION, Blob, Bundle, Wanting, blobs_of, discard
 from ..module_utils.changes import Changes
+from ..module_utils.errors import HostError
 from ..module_utils.overlay import Overlay
+from ..module_utils.records import make_folders
 from ..module_utils.release import Release
 from ..module_utils.running import finish, plan_part
 from ..module_utils.service import stale_invocation
@@ -87,6 +94,21 @@ def _planned(module: AnsibleModule, plan: dict[str, Any]) -> tuple[Release, Over
     return release, Overlay(source, release.folder, folder, part["targets"], part["needs_index"])
 
 
+def _bring(bundle: Bundle, version: str, names: list[str]) -> dict[str, Blob]:
+    """`names` are those of official archives, `build` and `overlay`."""
+    blobs = {name: blobs_of(bundle.item(name))[CONTENT] for name in names}
+    make_folders(layout.DOWNLOADS)
+    try:
+        bundle.bring(f"Ollama {version}", blobs.values(), layout.DOWNLOADS)
+    except HostError as error:
+        raise HostError(f"{error} The running service was not touched.") from None
+    return blobs
+
+
+def _on_disk(name: str, blob: Blob) -> Source:
+    return Source(name, blob.sha256, upload=layout.DOWNLOADS / blob.name)
+
+
 def unpack(module: AnsibleModule) -> dict[str, Any]:
     keys = ("version", "folder", "download_url", "archives", "build", "overlay", "accept_unverified")
     plan = plan_part(module, "release", *keys)
@@ -98,14 +120,28 @@ def unpack(module: AnsibleModule) -> dict[str, Any]:
     awaited = [kind for kind, source in needed.items() if source and source.awaits_upload]
     if awaited and not module.check_mode:
         return {"changed": False, "awaits": awaited}
+    blobs: dict[str, Blob] = {}
+    if (bundle := plan.get("bundle")) and (missing or overlay) and not module.check_mode:
+        names = [kind for kind, source in needed.items() if source and source.url] + ([] if release.build else missing)
+        try:
+            blobs = _bring(Bundle(bundle, module.params["bundle_login"]), plan["version"], names)
+        except Wanting as wanting:
+            return {"changed": False, **wanting.result}
+        if release.build and "build" in blobs:
+            release = replace(release, build=_on_disk(release.build.name, blobs["build"]))
+        if overlay and "overlay" in blobs:
+            overlay = replace(overlay, source=_on_disk(overlay.source.name, blobs["overlay"]))
     changes = Changes(module.check_mode)
     if missing or overlay:
         # This may add to the running release, after which its proof no longer speaks for what is on disk.
         ServiceHistory(changes).keep(stale_invocation(), plan["accept_unverified"])
-    if missing and changes.will(f"unpack {', '.join(missing)} in {release.folder}"):
-        release.install(missing)
-    if overlay and changes.will(f"lay {overlay.source.name} over it in {overlay.folder}"):
-        changes.warnings += overlay.install()
+    try:
+        if missing and changes.will(f"unpack {', '.join(missing)} in {release.folder}"):
+            release.install(missing, {name: _on_disk(name, blob) for name, blob in blobs.items()} if bundle else None)
+        if overlay and changes.will(f"lay {overlay.source.name} over it in {overlay.folder}"):
+            changes.warnings += overlay.install()
+    finally:
+        discard(blobs.values(), layout.DOWNLOADS)
     unpacked = missing + ([overlay.source.name] if overlay else [])
     return {**changes.result(), "path": str(layout.RELEASES / plan["folder"]), "unpacked": unpacked, "awaits": awaited}
 
@@ -113,7 +149,7 @@ def unpack(module: AnsibleModule) -> dict[str, Any]:
 def main() -> None:
     logins = {name: {"type": "str", "no_log": True} for name in ("login", "build_login", "overlay_login")}
     spec = {"release": {"type": "dict", "required": True}, "uploads": {"type": "dict", "default": {}}, **logins}
-    finish(AnsibleModule(spec, supports_check_mode=True), unpack)
+    finish(AnsibleModule(spec | LOGIN_OPTION, supports_check_mode=True), unpack)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def _source(value: Any) -> str:
     return str(PurePosixPath(word))
 
 
-def _digest(value: Any) -> str:
+def sha256(value: Any) -> str:
     # sha256sum prints the file's name after it.
     digest = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})(\s.*)?", values.text(value).lower())
     if not digest:
@@ -42,7 +42,7 @@ class BuildWishes:
     ollama_build: str | None = wish(
         "ollama", None, _source, "Your own build of `ollama_version`: a URL, or an archive or folder on the controller."
     )
-    ollama_build_sha256: str | None = wish("ollama", None, _digest, "That build's checksum.")
+    ollama_build_sha256: str | None = wish("ollama", None, sha256, "That build's checksum.")
     ollama_build_targets: tuple[str, ...] = wish("ollama", [], _targets, "The gfx targets of that build's ROCm code.")
     ollama_rocblas_overlay: str | None = wish(
         "ollama",
@@ -50,4 +50,4 @@ class BuildWishes:
         _source,
         "rocBLAS files to lay over the release: a URL, or an archive or folder on the controller.",
     )
-    ollama_rocblas_overlay_sha256: str | None = wish("ollama", None, _digest, "That overlay's checksum.")
+    ollama_rocblas_overlay_sha256: str | None = wish("ollama", None, sha256, "That overlay's checksum.")

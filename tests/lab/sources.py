@@ -138,6 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.send_error(fault.kind)
         if content is None:
             return self.send_error(HTTPStatus.NOT_FOUND)
+        if span and start >= _size(content):
+            return self.send_error(HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE)
         end = min(_size(content), int(span[2]) + 1) if span and span[2] else _size(content)
         self.send_response(HTTPStatus.PARTIAL_CONTENT if span else HTTPStatus.OK)
         self.send_header("Content-Length", str(end - start))

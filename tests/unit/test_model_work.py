@@ -1,7 +1,6 @@
 """ollama_model's work against real Ollama, on loopback."""
 
 import json
-import struct
 
 import pytest
 
@@ -14,6 +13,7 @@ from tests import loopback
 from tests.lab import sources
 from tests.lab.sources import Fault, sha256
 from tests.lab.system import wait_for
+from tests.loopback import recites, small_repository
 
 ONE, TWO = probe_model.build("one"), probe_model.build("two")
 # What does not depend on the release is tried on one.
@@ -44,25 +44,8 @@ def gguf(tmp_path):
     return tmp_path / "my model.gguf"
 
 
-def recites(ollama, name):
-    return ollama.answer(name, probe_model.PROMPT, raw=True, options=probe_model.OPTIONS).startswith(probe_model.ANSWER)
-
-
 def weights(ollama, name):
     return weight_blobs(ollama.api.show(name))[0]
-
-
-def small_repository(architecture="LlamaForCausalLM"):
-    """Enough to convert, and too little to run."""
-    table = {"model.embed_tokens.weight": {"dtype": "F16", "shape": [2, 32], "data_offsets": [0, 128]}}
-    header = json.dumps(table).encode()
-    config = {"architectures": [architecture], "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 2}
-    return {
-        "config.json": json.dumps(config).encode(),
-        "tokenizer.json": json.dumps({"model": {"vocab": {"a": 0, "b": 1}}}).encode(),
-        "model.safetensors": struct.pack("<Q", len(header)) + header + bytes(128),
-        "README.md": b"",
-    }
 
 
 def test_a_pull_is_updated_only_on_request_and_a_pin_holds(ollama, web):

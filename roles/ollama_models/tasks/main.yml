@@ -17,6 +17,7 @@
     stall_seconds: "{{ gfx_plan.models.stall_seconds }}"
     timeout: "{{ gfx_plan.models.timeout }}"
     huggingface_url: "{{ gfx_plan.models.huggingface_url }}"
+    bundle: "{{ gfx_plan.models.bundle | default(omit) }}"
     secrets: "{{ lookup('gfxfleet.rocm.secrets').models }}"
   register: ollama_models_result
   when: gfx_plan.models.entries | length > 0

@@ -1,0 +1,129 @@
+"""Gathers a bundle on the controller."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleActionFail
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils.changes import Changes
+from ..module_utils.errors import HostError
+from ..module_utils.model_limits import gib
+from ..module_utils.model_work import Patience
+from ..plugin_utils.bundle import needs, origins, packages
+from ..plugin_utils.bundle.gathering import Gathering, locked
+from ..plugin_utils.bundle.needs import Need
+from ..plugin_utils.bundle.shelf import gathering_folder
+from ..plugin_utils.bundle.store import Store
+from ..plugin_utils.host_variables import wishes_of
+from ..plugin_utils.report import Report
+from ..plugin_utils.wishes import Wishes, check_names, parse_wishes
+
+REPORT_SECONDS = 30
+_OPTIONS = {
+    "hosts": {"type": "list", "elements": "str"},
+    "whole_fleet": {"type": "bool", "default": True},
+    "only_new_models": {"type": "bool", "default": False},
+}
+
+
+def _own_wishes(variables: Mapping[str, Any], templar: Any) -> Wishes:
+    report = Report()
+    wishes = parse_wishes(wishes_of(variables, templar), report)
+    check_names([name for name in variables if name.startswith("gfx_b")], wishes, report)
+    if report.problems:
+        raise HostError("\n".join(f"{problem.message} {problem.remedy}" for problem in report.problems))
+    return wishes
+
+
+def _needs_of(host: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """A host may be a central server too."""
+    plans = [host.get(name) for name in ("gfx_plan", "__gfx_server_plan")]
+    parts = [plan["bundle"] for plan in plans if plan and "needs" in (plan["bundle"] or {})]
+    if not parts:
+        raise HostError(
+            f"{host['inventory_hostname']} has no plan for gathering. Run the playbook gfxfleet.rocm.bundle."
+        )
+    return parts
+
+
+def _planned(hosts: list[Mapping[str, Any]], folder: Path) -> tuple[list[Need], list[dict[str, Any]]]:
+    # Plain data, without Ansible's tags.
+    parts = [json.loads(json.dumps(part)) for host in hosts for part in _needs_of(host)]
+    if others := {part["folder"] for part in parts} - {str(folder)}:
+        raise HostError(f"Hosts name different bundles: {folder} and {min(others)}. Gather each with --limit.")
+    wanted = [Need(**need) for part in parts for need in part["needs"]]
+    return wanted, packages.merged(each for part in parts for each in part["packages"])
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def _report(self, text: str) -> None:
+        if time.monotonic() > self._reported + REPORT_SECONDS:
+            self._reported = time.monotonic()
+            Display().display(text)
+
+    def _gathering(self, wishes: Wishes, hosts: list[Mapping[str, Any]]) -> Gathering:
+        self._reported: float = time.monotonic()
+        limits = {"stall_seconds": wishes.ollama_models_stall_seconds, "timeout": wishes.ollama_models_timeout}
+        # The gate has already reported what is wrong with them.
+        theirs = (
+            parse_wishes({name: host[name] for name in origins.VARIABLES.split() if name in host}, Report())
+            for host in hosts
+        )
+        reached = origins.Origins(Patience(report=self._report, **limits)).learn([*theirs, wishes])
+        return Gathering(
+            Store(gathering_folder(wishes), reached), Changes(self._task.check_mode), wishes.gfx_bundle_update
+        )
+
+    def _gather(self, options: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+        wishes = _own_wishes(variables, self._templar)
+        hosts = [variables["hostvars"][name] for name in options["hosts"] or ()]
+        gathering = self._gathering(wishes, hosts)
+        folder, fetches = gathering.store.folder, wishes.gfx_bundle_fetch or not hosts
+        wanted, repositories = _planned(hosts, folder) if hosts else (needs.read(folder), [])
+        if wishes.gfx_bundle_prune and not options["whole_fleet"]:
+            raise HostError(
+                "gfx_bundle_prune would delete what the other hosts need. Run without --limit, and with every host "
+                "accepted, or leave it off."
+            )
+        found: dict[str, Any] = {}
+        with contextlib.nullcontext() if self._task.check_mode else locked(folder):
+            if fetches:
+                gathering.read_manifest()
+            if options["only_new_models"]:
+                models = [need for need in wanted if need.kind in ("model", "hub", "file")]
+                gathering.fill([need for need in models if fetches and need.key not in gathering.items])
+            else:
+                if hosts:
+                    gathering.write_lists(wanted, repositories)
+                if fetches:
+                    gathering.fill(wanted)
+                    if wishes.gfx_bundle_prune and not gathering.failures:
+                        gathering.prune(wanted)
+                    found = gathering.finish()
+        if found.get("sha256"):
+            summary = f"{folder} holds {gib(found['size'])}. gfx_bundle_sha256: {found['sha256']}"
+        else:
+            summary = f"{folder / needs.NAME} is the list for the playbook bundle_fill." * (not fetches)
+        result = {"changed": bool(gathering.changes.actions), "actions": gathering.changes.actions, **found}
+        result |= {"folder": str(folder), "summary": summary or "Check mode fetches nothing."}
+        return result | ({"failed": True, "msg": "\n".join(gathering.failures)} if gathering.failures else {})
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        _, options = self.validate_argument_spec(_OPTIONS)
+        try:
+            return self._gather(options, task_vars or {})
+        except HostError as error:
+            raise AnsibleActionFail(str(error)) from None
+        except OSError as error:
+            raise AnsibleActionFail(f"The bundle cannot be written: {error}. Check gfx_bundle_dir.") from None
