@@ -26,6 +26,7 @@ build_ignore:
   - .pytest_cache
   - .ruff_cache
   - .venv
+  - bundle
   - collections
   - extensions
   - monitoring-config

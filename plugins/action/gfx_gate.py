@@ -15,6 +15,7 @@ from ansible.utils.display import Display
 
 from ..module_utils.facts import read_facts
 from ..plugin_utils import values
+from ..plugin_utils.bundle_wishes import GATHERING
 from ..plugin_utils.compose_plan import CENTRAL_GROUP, CENTRAL_PART, Place
 from ..plugin_utils.gate import decide
 from ..plugin_utils.host_variables import wishes_of
@@ -106,6 +107,7 @@ class ActionModule(ActionBase):
             known_problems=_unknown_options(arguments),
             is_controller=_is_controller(facts, self._connection.transport),
             place=_place(variables, self._templar),
+            gathering=GATHERING in variables,
             **_own_options(arguments),
         )
         # No host name, so that a fleet's identical warnings are shown once.

@@ -29,6 +29,7 @@ from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
+from ..plugin_utils.bundle_wishes import GATHERING
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.model_plan import model_places
 from ..plugin_utils.report import Report
@@ -38,4 +39,8 @@ from ..plugin_utils.wishes import parse_wishes
 class LookupModule(LookupBase):
     def run(self, terms: list[Any], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
         wishes = parse_wishes(wishes_of(variables or {}, self._templar), Report())
-        return [{"store": wishes.ollama_models_dir, **model_places(wishes)}]
+        places = model_places(wishes)
+        if wishes.gfx_bundle or GATHERING in (variables or {}):
+            # The bundle describes its models, and no host asks an origin.
+            places.pop("remote", None)
+        return [{"store": wishes.ollama_models_dir, **places}]

@@ -82,9 +82,8 @@ class Project:
         return self.memory.good.get(self.name, {}).get("files") == self._files()
 
     def prepare(self, plan: dict[str, Any], files: list[Wanted], secrets: compose_secrets.Environments) -> None:
-        """Whatever can fail comes before anything that runs is touched."""
+        """The host has the images by now. Whatever can fail comes before anything that runs is touched."""
         images = {service: definition["image"] for service, definition in plan["services"].items()}
-        compose_images.pull(self.changes, self.memory, images.values(), plan["timeout"])
         hidden = compose_secrets.complete(self.changes, list(images), secrets)
         text = compose_text({"services": {service: {"environment": each} for service, each in hidden.items()}})
         secrets_file = self.folder / SECRETS_FILE

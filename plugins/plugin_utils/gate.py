@@ -8,6 +8,7 @@ from typing import Any
 
 from ..module_utils.installation import store_for
 from ..module_utils.kernel_packages import held_kernel_packages
+from .bundle_plan import Supply
 from .cards import Choice, choose_cards, describe
 from .compose_plan import CENTRAL_PART, Place, plan_central, plan_compose
 from .driver_plan import INBOX, check_build, current_driver, next_driver, plan_driver, will_change
@@ -89,6 +90,7 @@ def decide(
     restore_driver: bool = False,
     as_installed: bool = False,
     place: Place | None = None,
+    gathering: bool = False,
 ) -> Decision:
     """`given` holds the wishes by name; `other_names` are the host's other variables, searched for typos."""
     general = Report(list(known_problems))
@@ -102,6 +104,8 @@ def decide(
     wishes = replace(wishes, ollama_models_dir=store_for(wishes.ollama_models_dir, facts["ollama"]))
     if as_installed:
         wishes = installed_wishes(facts, wishes)
+    supply = None if as_installed else Supply.open(wishes, gathering)
+    facts = supply.with_models(facts) if supply else facts
 
     reports = {part: Report() for part in (*PARTS, TRIAL, CENTRAL_PART)}
     uses_gpu = wishes.ollama_backend != "cpu"
@@ -154,5 +158,8 @@ def decide(
         "verify": _verify_part(wishes),
         "package_lock_seconds": wishes.gfx_package_lock_seconds,
         "warnings": warnings,
+        "bundle": None,
     }
+    if supply and (problems := supply.provide(plan, facts, parts)):
+        return Decision(None, problems, [])
     return Decision(plan, [], warnings)

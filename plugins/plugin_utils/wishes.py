@@ -13,6 +13,7 @@ from ..module_utils import layout
 from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, model_values, values
 from .build_wishes import BuildWishes
+from .bundle_wishes import BundleWishes
 from .compose_wishes import ComposeWishes
 from .model_wishes import ModelWishes
 from .monitoring_wishes import MonitoringWishes
@@ -29,7 +30,7 @@ def _setting(description: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes):
+class Wishes(ComposeWishes, MonitoringWishes, BuildWishes, BundleWishes, ModelWishes):
     gpu_expected_count: int | None = wish(
         "preflight",
         None,
