@@ -41,6 +41,33 @@ options:
       else the largest.
     type: raw
     default: auto
+  gfx_bundle:
+    description: 'The bundle that hosts install from: a folder on the controller, or its URL, which may
+      hold C(user:password@).'
+    type: raw
+  gfx_bundle_sha256:
+    description: The digest that its C(manifest.json) must have.
+    type: raw
+  gfx_bundle_dir:
+    description: Where the playbook C(bundle) gathers. If not set, the folder in C(gfx_bundle), or else
+      C(bundle).
+    type: raw
+  gfx_bundle_fetch:
+    description: False has that playbook only write the list for C(bundle_fill).
+    type: raw
+    default: true
+  gfx_bundle_update:
+    description: Whether to ask again for the tags, branches and keys that a bundle holds.
+    type: raw
+    default: false
+  gfx_bundle_prune:
+    description: Whether to delete from the bundle what no host needs any more.
+    type: raw
+    default: false
+  gfx_bundle_origins:
+    description: 'For gathering: by C(HOST[/PATH]), the URL to use instead, with any login.'
+    type: raw
+    default: {}
   ollama_build:
     description: 'Your own build of C(ollama_version): a URL, or an archive or folder on the controller.'
     type: raw
