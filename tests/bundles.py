@@ -3,7 +3,7 @@
 import json
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.changes import Changes
-from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_work import Patience
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.patience import Patience
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.bundle.gathering import Gathering
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.bundle.needs import Need
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.bundle.origins import Origins

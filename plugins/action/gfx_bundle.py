@@ -16,7 +16,7 @@ from ansible.utils.display import Display
 from ..module_utils.changes import Changes
 from ..module_utils.errors import HostError
 from ..module_utils.model_limits import gib
-from ..module_utils.model_work import Patience
+from ..module_utils.patience import Patience
 from ..plugin_utils.bundle import needs, origins, packages
 from ..plugin_utils.bundle.gathering import Gathering, locked
 from ..plugin_utils.bundle.needs import Need
@@ -24,9 +24,10 @@ from ..plugin_utils.bundle.shelf import gathering_folder
 from ..plugin_utils.bundle.store import Store
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.report import Report
-from ..plugin_utils.wishes import Wishes, check_names, parse_wishes
+from ..plugin_utils.wishes import SPECS, Wishes, check_names, parse_wishes
 
 REPORT_SECONDS = 30
+_PLACES = {"gfx_bundle", "gfx_bundle_dir"}
 _OPTIONS = {
     "hosts": {"type": "list", "elements": "str"},
     "whole_fleet": {"type": "bool", "default": True},
@@ -34,9 +35,12 @@ _OPTIONS = {
 }
 
 
-def _own_wishes(variables: Mapping[str, Any], templar: Any) -> Wishes:
-    report = Report()
-    wishes = parse_wishes(wishes_of(variables, templar), report)
+def _own_wishes(variables: Mapping[str, Any], templar: Any, hosts: list[Mapping[str, Any]]) -> Wishes:
+    """The task runs for any one host, which may be a central server that names no bundle."""
+    report, given = Report(), wishes_of(variables, templar)
+    if not given.keys() & _PLACES and (other := next((host for host in hosts if _PLACES & host.keys()), None)):
+        given |= {name: other[name] for name in SPECS if name.startswith("gfx_bundle") and name in other}
+    wishes = parse_wishes(given, report)
     check_names([name for name in variables if name.startswith("gfx_b")], wishes, report)
     if report.problems:
         raise HostError("\n".join(f"{problem.message} {problem.remedy}" for problem in report.problems))
@@ -57,7 +61,7 @@ def _needs_of(host: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 def _planned(hosts: list[Mapping[str, Any]], folder: Path) -> tuple[list[Need], list[dict[str, Any]]]:
     # Plain data, without Ansible's tags.
     parts = [json.loads(json.dumps(part)) for host in hosts for part in _needs_of(host)]
-    if others := {part["folder"] for part in parts} - {str(folder)}:
+    if others := {part["folder"] for part in parts} - {str(folder), str(gathering_folder(Wishes()))}:
         raise HostError(f"Hosts name different bundles: {folder} and {min(others)}. Gather each with --limit.")
     wanted = [Need(**need) for part in parts for need in part["needs"]]
     return wanted, packages.merged(each for part in parts for each in part["packages"])
@@ -65,6 +69,7 @@ def _planned(hosts: list[Mapping[str, Any]], folder: Path) -> tuple[list[Need], 
 
 class ActionModule(ActionBase):
     _requires_connection = False
+    _reported = 0.0
 
     def _report(self, text: str) -> None:
         if time.monotonic() > self._reported + REPORT_SECONDS:
@@ -72,7 +77,7 @@ class ActionModule(ActionBase):
             Display().display(text)
 
     def _gathering(self, wishes: Wishes, hosts: list[Mapping[str, Any]]) -> Gathering:
-        self._reported: float = time.monotonic()
+        self._reported = time.monotonic()
         limits = {"stall_seconds": wishes.ollama_models_stall_seconds, "timeout": wishes.ollama_models_timeout}
         # The gate has already reported what is wrong with them.
         theirs = (
@@ -85,8 +90,8 @@ class ActionModule(ActionBase):
         )
 
     def _gather(self, options: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
-        wishes = _own_wishes(variables, self._templar)
         hosts = [variables["hostvars"][name] for name in options["hosts"] or ()]
+        wishes = _own_wishes(variables, self._templar, hosts)
         gathering = self._gathering(wishes, hosts)
         folder, fetches = gathering.store.folder, wishes.gfx_bundle_fetch or not hosts
         wanted, repositories = _planned(hosts, folder) if hosts else (needs.read(folder), [])

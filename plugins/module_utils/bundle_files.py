@@ -14,7 +14,7 @@ from .download import sha256_of
 from .errors import HostError
 from .model_fetch import Download, basic
 from .model_limits import gib
-from .model_work import Hopeless, Patience
+from .patience import Hopeless, Patience
 
 GATHER = "ansible-playbook gfxfleet.rocm.bundle -i INVENTORY"
 LOGIN_OPTION = {"bundle_login": {"type": "str", "no_log": True}}

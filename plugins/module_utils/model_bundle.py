@@ -11,7 +11,8 @@ from .model_manifest import stored_forms
 from .model_names import DEFAULT_HOST, DEFAULT_NAMESPACE
 from .model_pull import backup_name, digests
 from .model_spec import ModelSpec
-from .model_work import Hopeless, Work
+from .model_work import Work
+from .patience import Hopeless
 from .records import write_atomically
 
 # The API takes no manifest. One is written under this name, and Ollama copies it to the model's.

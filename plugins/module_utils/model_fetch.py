@@ -12,7 +12,7 @@ from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from .model_work import Hopeless, Patience, Retries
+from .patience import Hopeless, Patience, Retries
 from .redact import redact
 
 BLOCK_BYTES = 1 << 20

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from .model_fetch import Download
 from .model_shape import weight_files
-from .model_work import Hopeless, Patience
+from .patience import Hopeless, Patience
 
 # The hub lists this many at once.
 MAX_FILES = 1000

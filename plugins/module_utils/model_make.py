@@ -19,8 +19,9 @@ from .model_names import key_of
 from .model_shape import gguf_shape, weight_files
 from .model_spec import ModelSpec
 from .model_upload import Uploader
-from .model_work import Hopeless, Work
+from .model_work import Work
 from .ollama_api import Refused, weight_blobs
+from .patience import Hopeless
 
 # Quantising goes through a model of this name, because deleting it frees the F16 weights.
 UNQUANTISED = "gfxfleet-unquantised:latest"

@@ -14,8 +14,9 @@ from .errors import HostError
 from .model_names import key_of
 from .model_remote import blob_path
 from .model_spec import ModelSpec
-from .model_work import Hopeless, Retries, Work
+from .model_work import Work
 from .ollama_api import Api, Silent
+from .patience import Hopeless, Retries
 
 # Ollama passes on the registry's status only inside its error text.
 _HOPELESS = {

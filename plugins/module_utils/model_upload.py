@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .model_fetch import BLOCK_BYTES, Download
-from .model_work import Hopeless, Work
+from .model_work import Work
+from .patience import Hopeless
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

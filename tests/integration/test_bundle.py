@@ -109,7 +109,8 @@ def test_an_air_gap_with_a_static_server(fleet, web, tmp_path):
     shutil.copytree(carried, served)
     assert "PROVEN" in site(**wishes).line("gpu02")
     assert site(**wishes).changed() == 0
-    assert playbook(BUNDLE, gfx_bundle_dir=str(carried), **wishes).changed() == 0
+    again = playbook(BUNDLE, gfx_bundle_dir=str(carried), **wishes)
+    assert again.changed("gpu01") == again.changed("gpu02") == 0
     assert_fetched_once(fleet, web)
     assert site(*FIRST_HOST, ollama_models=wishes["ollama_models"]).changed() == 0
 

@@ -13,8 +13,8 @@ from ...module_utils.model_hub import Hub
 from ...module_utils.model_manifest import stored_forms
 from ...module_utils.model_remote import WEIGHTS
 from ...module_utils.model_shape import Shape, config_shape, gguf_shape, weight_files
-from ...module_utils.model_work import Hopeless
 from ...module_utils.openpgp import only_key
+from ...module_utils.patience import Hopeless
 from ...module_utils.release import parse_checksums
 from .manifest import Item, is_sha256
 from .needs import Need

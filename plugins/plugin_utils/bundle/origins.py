@@ -10,7 +10,7 @@ from typing import TypeVar
 from urllib.parse import urlencode, urlsplit
 
 from ...module_utils.model_fetch import Denied, Download, basic
-from ...module_utils.model_work import Hopeless, Patience
+from ...module_utils.patience import Hopeless, Patience
 from ...module_utils.redact import split_login
 from ..wishes import Wishes
 from .needs import DOCKER_HUB

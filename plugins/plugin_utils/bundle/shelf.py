@@ -9,7 +9,7 @@ from pathlib import Path
 from ...module_utils.bundle_files import GATHER, Blob, blobs_of, size_of
 from ...module_utils.errors import HostError
 from ...module_utils.model_fetch import Download, basic
-from ...module_utils.model_work import Patience
+from ...module_utils.patience import Patience
 from ...module_utils.redact import split_login
 from ..bundle_wishes import BundleWishes
 from . import manifest

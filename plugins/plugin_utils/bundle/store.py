@@ -13,7 +13,7 @@ from ...module_utils.bundle_files import Blob, accept, append, size_of
 from ...module_utils.download import sha256_of
 from ...module_utils.model_fetch import Download
 from ...module_utils.model_limits import gib
-from ...module_utils.model_work import Hopeless
+from ...module_utils.patience import Hopeless
 from ...module_utils.records import make_folders, write_atomically
 from .origins import Origins
 
