@@ -22,6 +22,7 @@ from .. import values
 PIECE_BYTES = 64 << 20
 REPORT_SECONDS = 30
 _BLOCK_BYTES = 1 << 20
+_WRITE = "dd bs=1M conv=notrunc oflag=seek_bytes status=none"
 
 
 def bundle_in(part: Any) -> Mapping[str, Any] | None:
@@ -63,7 +64,7 @@ class Sender:
         as_owner = f"setpriv --reuid={user} --regid={group} --clear-groups " if user and not me else ""
         piece_bytes = max(_BLOCK_BYTES, min(PIECE_BYTES, free_kib * 512))
         for blob, start in zip(blobs, there, strict=True):
-            write = f"{as_owner}dd of={shlex.quote(str(folder / blob.partial_name))} bs=1M oflag=seek_bytes status=none"
+            write = f"{as_owner}{_WRITE} of={shlex.quote(str(folder / blob.partial_name))}"
             for offset in range(start, blob.size, piece_bytes):
                 self._report(blob, offset)
                 piece = shlex.quote(self._put(blob, offset, piece_bytes, scratch))
