@@ -23,6 +23,7 @@ build_ignore:
   - "*.tar.gz"
   - Makefile
   - ansible.cfg
+  - bundle
   - collections
   - context
   - extensions

@@ -13,6 +13,7 @@ from ..module_utils import layout
 from ..module_utils.apt import LOCK_SECONDS
 from . import kernel_values, model_values, values
 from .build_wishes import BuildWishes
+from .bundle_wishes import BundleWishes
 from .compose_wishes import ComposeWishes
 from .gateway_wishes import GatewayWishes
 from .model_wishes import ModelWishes
@@ -34,7 +35,15 @@ def _setting(description: str) -> Any:
 
 @dataclass(frozen=True)
 class Wishes(
-    GatewayWishes, RolloutWishes, ComposeWishes, MonitoringWishes, BuildWishes, ModelWishes, ProxyWishes, UninstallWishes
+    GatewayWishes,
+    RolloutWishes,
+    ComposeWishes,
+    MonitoringWishes,
+    BuildWishes,
+    BundleWishes,
+    ModelWishes,
+    ProxyWishes,
+    UninstallWishes,
 ):
     gpu_expected_count: int | None = wish(
         "preflight",
