@@ -5,15 +5,11 @@
   gather_facts: false
   become: true
   tags: [monitoring, monitoring_server]
+  vars:
+    __gfx_entry_point: central
   tasks:
-    - name: Stop after a failure in the fleet
-      ansible.builtin.meta: end_play
-      when: groups.gfx_failed is defined
-
     - name: Set up the server
-      ansible.builtin.include_role:
-        name: gfxfleet.rocm.ollama_compose
-        tasks_from: central
+      ansible.builtin.import_tasks: tasks/central_server.yml
 
     - name: Say where it is
       ansible.builtin.debug:

@@ -22,9 +22,13 @@
 
     - name: Check the host
       become: true
+      timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stuck_seconds') }}"
       block:
         - name: See whether it can be uninstalled
           ansible.builtin.import_tasks: tasks/uninstall_check.yml
+
+        - name: Detect the host
+          gfxfleet.rocm.gfx_facts:
 
         - name: Accept the host
           ansible.builtin.group_by:
@@ -33,37 +37,39 @@
 
         - name: Note that it waits
           ansible.builtin.set_fact:
-            __gfx_line: "UNTOUCHED or unfinished: the uninstall stopped"
+            __gfx_line: "UNTOUCHED: the rollout stopped"
       rescue:
         - name: Keep the refusal for the report
           ansible.builtin.set_fact:
             __gfx_failed: true
             __gfx_line: "REFUSED, nothing changed: {{ ansible_failed_result.msg | default('the host could not be read') }}"
 
-- name: Uninstall, in batches
+- name: Uninstall the hosts in turn
   hosts: "{{ groups.gfx_accepted | default('!all') }}"
-  serial: "{{ gfx_batches | default([1, '25%']) }}"
+  strategy: linear
   gather_facts: false
   become: true
+  tags: [always]
+  vars:
+    __gfx_steps: ../uninstall.yml
   tasks:
-    - name: Stop after a failed batch
-      ansible.builtin.meta: end_play
-      when: groups.gfx_failed is defined
-
-    - name: Uninstall
+    - name: Prepare, while the host serves as before
       block:
-        - name: Remove what the collection made
-          ansible.builtin.import_tasks: tasks/uninstall.yml
-      rescue:
-        - name: Keep the failure for the report
-          ansible.builtin.set_fact:
-            __gfx_failed: true
-            __gfx_line: PARTLY UNINSTALLED, failed at "{{ ansible_failed_task.name }}". Another run finishes it.
+        - name: Lock the host
+          ansible.builtin.import_tasks: tasks/rollout/lock.yml
 
-        - name: Hold back the later batches
-          ansible.builtin.group_by:
-            key: gfx_failed
-          changed_when: false
+        - name: Work out the host's part in the rollout
+          ansible.builtin.set_fact:
+            __gfx_work: "{{ lookup('gfxfleet.rocm.rollout', 'work', changes=['uninstall']) }}"
+            __gfx_state: waiting
+      rescue:
+        - name: Leave the host out
+          ansible.builtin.import_tasks: tasks/rollout/leave_out.yml
+
+    - name: Roll out
+      ansible.builtin.import_tasks: tasks/rollout/turns.yml
 
 - name: Report
   ansible.builtin.import_playbook: report.yml
+  vars:
+    __gfx_is_rollout: true

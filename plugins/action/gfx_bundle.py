@@ -13,6 +13,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils import proxy_route
 from ..module_utils.changes import Changes
 from ..module_utils.errors import HostError
 from ..module_utils.model_limits import gib
@@ -23,6 +24,7 @@ from ..plugin_utils.bundle.needs import Need
 from ..plugin_utils.bundle.shelf import gathering_folder
 from ..plugin_utils.bundle.store import Store
 from ..plugin_utils.host_variables import wishes_of
+from ..plugin_utils.proxy_plan import controllers_way_out
 from ..plugin_utils.report import Report
 from ..plugin_utils.wishes import SPECS, Wishes, check_names, parse_wishes
 
@@ -92,6 +94,7 @@ class ActionModule(ActionBase):
     def _gather(self, options: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         hosts = [variables["hostvars"][name] for name in options["hosts"] or ()]
         wishes = _own_wishes(variables, self._templar, hosts)
+        proxy_route.use(controllers_way_out(wishes))
         gathering = self._gathering(wishes, hosts)
         folder, fetches = gathering.store.folder, wishes.gfx_bundle_fetch or not hosts
         wanted, repositories = _planned(hosts, folder) if hosts else (needs.read(folder), [])

@@ -68,13 +68,10 @@ class ActionModule(ActionBase):
                 raise AnsibleActionFail(message) from None
             Display().warning(message)
         lines = summary(hosts, "__gfx_is_rollout" in variables, variables.get("ansible_limit"))
+        text = "".join(f"{line}\n" for line in [*lines, *(f"Report: {path}" for path in files[:1])])
         return {
             "changed": False,
-            **(
-                {"summary": "\n".join([*lines, *(f"Report: {path}" for path in files[:1]), ""])}
-                if kind == "last-run"
-                else {}
-            ),
+            **({"summary": text} if kind == "last-run" else {}),
             "all_well": all_well(rows),
             "status": {row["host"]: row["status"] for row in rows},
             "table": table(rows),

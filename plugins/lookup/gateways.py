@@ -10,7 +10,7 @@ version_added: 1.0.0
 description:
   - It reads the hosts' C(gateway_*) variables, and contacts none of them.
   - The result holds tokens. The C(ollama_compose) role hands it straight to options that are never logged.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description: The names of the hosts. Those without a gateway are left out.

@@ -10,7 +10,7 @@ version_added: 1.0.0
 description:
   - Reads C(gfx_proxy), C(gfx_no_proxy) and C(gfx_ca_certificate). What is wrong with them is left for the gate.
   - It holds the proxy's password, so hand it straight to a module's C(proxy) option, which never logs that.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 """
 
 EXAMPLES = r"""

@@ -22,7 +22,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: What to C(purge), the C(lock_seconds), and the C(problems) with either. A bad value counts as unset.
+  description: What to C(purge), the C(lock_seconds), and the C(problems) with these or the rollout's. A bad value counts as unset.
   type: list
   elements: dict
 """
@@ -33,9 +33,10 @@ from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils.host_variables import wishes_of
 from ..plugin_utils.report import Report
-from ..plugin_utils.wishes import parse_wishes
+from ..plugin_utils.wishes import SPECS, parse_wishes
 
-_NAMES = ("gfx_uninstall_purge", "gfx_package_lock_seconds")
+_NAMES = [name for name, spec in SPECS.items() if spec["role"] in ("uninstall", "rollout")]
+_NAMES += ["gfx_package_lock_seconds"]
 
 
 class LookupModule(LookupBase):

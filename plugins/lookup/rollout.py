@@ -9,7 +9,7 @@ short_description: The decisions of a rollout
 version_added: 1.0.0
 description:
   - It serves the collection's playbooks, and reads what their earlier tasks have found out.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description:

@@ -69,7 +69,7 @@ def finish(changes: Changes, apt: Apt, purge: Collection[str]) -> list[str]:
     purposes = [own_packages.ROCM, own_packages.OTHER, *[own_packages.DOCKER] * (not engine)]
     if needed := own_packages.remove(changes, apt, purposes):
         kept.append(f"{' '.join(needed)}, which other packages need")
-    changes.files(Wanted(_TIMER_STAMP, "absent"))
+    changes.files(Wanted(_TIMER_STAMP, "absent"), Wanted(layout.DRAINED_RECORD, "absent"))
     if not changes.check_mode:
         # What others have come to need is theirs from here on.
         ledger = Ledger.read()

@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Asks each gateway for Ollama's version, without its token and with it. It changes nothing.
   - One that does not answer as it should draws a warning, since the others are still of use.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   gateways:

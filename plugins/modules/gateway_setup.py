@@ -13,7 +13,7 @@ description:
     C(gateway) role.
   - A configuration that C(nginx -t) refuses never replaces the one in use. A new one is reloaded, so answers finish.
   - Outside check mode, it fails unless the gateway answers 401 without a token and reaches Ollama with one.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

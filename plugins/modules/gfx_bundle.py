@@ -12,7 +12,7 @@ description:
   - It serves the playbooks C(bundle) and C(bundle_fill), and runs on the controller.
   - The folder and the other settings are the variables C(gfx_bundle) and C(gfx_bundle_*).
   - Each file in the folder is read through, and fetched again if it is damaged. Check mode asks no origin.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   hosts:

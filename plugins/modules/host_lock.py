@@ -12,7 +12,7 @@ description:
   - The collection's playbooks hold this lock while they work on a host. It outlasts reboots.
   - It belongs to one run of C(ansible-playbook). A later run on the same controller takes it over if that has died.
   - It reports no change. In check mode it takes nothing, and still fails if another run has the host.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   step:

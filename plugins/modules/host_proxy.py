@@ -11,7 +11,7 @@ version_added: 1.0.0
 description:
   - Sets up apt, the system's trusted certificates, the collection's own downloads and the Docker daemon.
     It serves the role of the same name. Ollama's variables are the C(ollama) role's.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.attributes.packages

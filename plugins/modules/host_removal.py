@@ -20,10 +20,10 @@ options:
     description:
       - V(check) changes nothing, and fails if the uninstall could not be finished.
       - V(ollama) removes the service, the releases and the Compose stack, and gives an adopted host its service back.
-      - V(central) removes the central Prometheus and Grafana.
+      - V(central) removes the central Prometheus and Grafana, and V(webui) the central Open WebUI.
       - V(finish) comes after every role's removal. It takes away what they share, and the data in O(purge).
     type: str
-    choices: [check, ollama, central, finish]
+    choices: [check, ollama, central, webui, finish]
     required: true
   purge:
     description: For V(check) and V(finish), the data to delete for good.
@@ -57,7 +57,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import compose_removal, ollama_removal, removal
-from ..module_utils.compose_layout import CENTRAL
+from ..module_utils.compose_layout import CENTRAL, CENTRAL_WEBUI
 from ..module_utils.layout import PURGEABLE
 from ..module_utils.running import APT_OPTIONS, finish, with_apt
 
@@ -72,6 +72,8 @@ def take_step(module: AnsibleModule) -> dict[str, Any]:
             ollama_removal.remove(changes)
         case "central":
             compose_removal.remove_project(changes, CENTRAL)
+        case "webui":
+            compose_removal.remove_project(changes, CENTRAL_WEBUI)
         case "finish":
             found = {"kept": removal.finish(changes, apt, module.params["purge"])}
     return {**changes.result(), **found}
@@ -79,7 +81,7 @@ def take_step(module: AnsibleModule) -> dict[str, Any]:
 
 def main() -> None:
     spec = {
-        "step": {"type": "str", "choices": ["check", "ollama", "central", "finish"], "required": True},
+        "step": {"type": "str", "choices": ["check", "ollama", "central", "webui", "finish"], "required": True},
         "purge": {"type": "list", "elements": "str", "choices": list(PURGEABLE), "default": []},
         **APT_OPTIONS,
     }

@@ -12,7 +12,7 @@ description:
   - For use before a restart or a reboot, in either deployment. It changes nothing, and turns no new request away.
   - A request is in flight while it waits for its answer, or while that streams. An idle connection does not count.
   - When the time runs out, it warns and succeeds. In check mode it does not wait.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment: gfxfleet.rocm.attributes
 options:
   timeout:

@@ -15,7 +15,7 @@ description:
     reconnects if it has to. Files are streamed into the store.
   - What each model was made from is kept in C(/var/lib/gfxfleet/models.json), so the task needs C(become).
   - In check mode no source is asked, so O(update) counts as a change unless there is a O(bundle).
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.bundle

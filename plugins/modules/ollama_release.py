@@ -16,7 +16,7 @@ description:
     controller is sent only if the host needs it.
   - With C(gfx_bundle), whatever has a URL comes from the bundle.
   - An archive may be 16 GiB, and hold 100,000 files and 64 GiB.
-author: The gfxfleet.rocm maintainers
+author: The gfxfleet.rocm maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - gfxfleet.rocm.attributes.diff
   - gfxfleet.rocm.bundle

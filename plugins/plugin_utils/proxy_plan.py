@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import urllib.request
 from dataclasses import replace
 from typing import Any
 
@@ -52,3 +53,9 @@ def plan_proxy(facts: dict[str, Any], wishes: Wishes, uses_docker: bool, report:
         "certificates": len(proxy.certificates),
         "docker": uses_docker,
     }
+
+
+def controllers_way_out(wishes: Wishes) -> Proxy:
+    """For what the controller itself fetches. A proxy in its own environment wins, since it may be on another network."""
+    proxy = proxy_of(wishes)
+    return replace(proxy, address=None) if {"http", "https"} & urllib.request.getproxies().keys() else proxy

@@ -8,8 +8,12 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ..module_utils import gateway_layout, layout
+from ..module_utils.compose_layout import STACK
+
 # site.yml's roles in their order, each with the results that its look.yml registers.
 LOOKS = {
+    "host_proxy": ("__host_proxy_look",),
     "amdgpu": ("__amdgpu_look",),
     "rocm": ("__rocm_look",),
     "host_tuning": ("__host_tuning_look_files", "__host_tuning_look_kernel"),
@@ -18,8 +22,10 @@ LOOKS = {
     "ollama": ("__ollama_look_release", "__ollama_look_stack", "__ollama_look_service"),
     "ollama_models": ("ollama_models_result",),
     "verify": (),
+    "gateway": ("__gateway_look",),
 }
 _OTHER_TAGS = {"ollama": {"ollama_compose"}}
+_OWN_ADDRESSES = ("OLLAMA_HOST", "NO_PROXY")
 _UNPROVEN = "prove what an earlier run left"
 _PCI_ADDRESS = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d")
 
@@ -28,7 +34,8 @@ def chosen_roles(run_tags: Collection[str], skip_tags: Collection[str]) -> list[
     def is_named(role: str, tags: Collection[str]) -> bool:
         return bool({"all", "tagged", role, *_OTHER_TAGS.get(role, ())} & set(tags))
 
-    return [role for role in LOOKS if is_named(role, run_tags) and not is_named(role, skip_tags)]
+    chosen = [role for role in LOOKS if role == "host_proxy" or is_named(role, run_tags)]
+    return [role for role in chosen if not is_named(role, skip_tags)]
 
 
 def changes_in(look: Mapping[str, Any] | None) -> list[str]:
@@ -57,7 +64,7 @@ def _planned(facts: Mapping[str, Any], plan: Mapping[str, Any]) -> dict[str, dic
             "install packages": ollama["missing_packages"],
             "create groups": tuning["missing_groups"],
             "create the user": ollama["missing_user"],
-            "remove the stack": plan["compose"] is None and "gfxfleet" in facts["docker"]["projects"],
+            "remove the stack": plan["compose"] is None and STACK in facts["docker"]["projects"],
         },
     }
 
@@ -93,7 +100,7 @@ def restart_is_due(variables: Mapping[str, Any]) -> bool:
 
 
 def is_serving(facts: Mapping[str, Any]) -> bool:
-    return any(listener["unit"] == "ollama.service" for listener in facts["listeners"])
+    return any(listener["unit"] == layout.SERVICE for listener in facts["listeners"])
 
 
 def plan_name(facts: Mapping[str, Any], plan: Mapping[str, Any] | None, changes: list[str]) -> str:
@@ -101,11 +108,11 @@ def plan_name(facts: Mapping[str, Any], plan: Mapping[str, Any] | None, changes:
     traits: list[Any] = [facts["os"], facts["kernel"]["running"], (facts["ollama"]["configured"] or {}).get("folder")]
     if plan:
         ollama, kernel = plan["ollama"], plan["tuning"]["kernel"]
-        settings = {name: value for name, value in ollama.get("environment", {}).items() if name != "OLLAMA_HOST"}
+        settings = {name: value for name, value in ollama.get("environment", {}).items() if name not in _OWN_ADDRESSES}
         images = {name: each["image"] for name, each in (plan["compose"] or {"services": {}})["services"].items()}
         traits += [plan["summary"], settings, ollama.get("cards"), images, plan["models"]["entries"], plan["rocm"]]
         traits += [(plan["amdgpu"] or {}).get("target"), kernel["arguments"], kernel["module_options"]]
-        traits += [kernel["sysctl"], sorted(kernel["power_caps"].values())]
+        traits += [(plan["proxy"] or {}).get("address"), kernel["sysctl"], sorted(kernel["power_caps"].values())]
     return _digest(_PCI_ADDRESS.sub("PCI", json.dumps([traits, changes], sort_keys=True)))
 
 
@@ -113,6 +120,7 @@ def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str
     """`roles` are those that have to run: the first with a change, and all after it."""
     facts, plan = variables["ansible_facts"]["amd_gpu"], variables["gfx_plan"]
     planned, changes, roles = _planned(facts, plan), [], []
+    proxy, gateway = (variables.get(f"__{role}_look") or {"skipped": True} for role in ("host_proxy", "gateway"))
     # A host with no Ollama of ours gets no look: everything is to do.
     is_new = not facts["ollama"]["unit_is_ours"]
     for role in chosen:
@@ -123,12 +131,15 @@ def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str
     unproven = "verify" in chosen and _is_unproven(facts, plan, variables.get("__ollama_look_service") or {})
     changes += [_UNPROVEN] * unproven
     # More files for the release that serves would be a change to that, so they wait for the host's turn.
+    # So does a new proxy, and with it the downloads.
     stages = plan["compose"] is not None or not _keeps_release(facts, plan)
     return {
-        "stages": stages and "ollama" in roles,
+        "stages": stages and "ollama" in roles and not changes_in(proxy),
         "server": _server(plan),
         "plan": plan_name(facts, plan, changes) if changes else None,
         "unproven": unproven,
         "roles": roles,
         "restarts": "ollama" in chosen and _restarts(facts, plan, variables),
+        "restarts_docker": bool(proxy.get("restarts")) and STACK in facts["docker"]["projects"],
+        "restarts_gateway": f"restart {gateway_layout.SERVICE}" in gateway.get("actions", ()),
     }

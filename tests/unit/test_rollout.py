@@ -186,7 +186,7 @@ def modules_in(path):
 def test_a_look_calls_every_module_of_its_role(role):
     tasks = ROOT / "roles" / role / "tasks"
     # Their conditions are in the plan, where rollout_work reads them.
-    planned = {"gfxfleet.rocm.amdgpu_load", "gfxfleet.rocm.host_packages"}
+    planned = {"gfxfleet.rocm.amdgpu_load", "gfxfleet.rocm.host_packages", "gfxfleet.rocm.card_users"}
     assert modules_in(tasks / "main.yml") - planned == modules_in(tasks / "look.yml")
     assert tuple(task["register"] for task in yaml.safe_load((tasks / "look.yml").read_text())) == LOOKS[role]
 

@@ -1,6 +1,18 @@
 ---
 - name: Converge
   block:
+    - name: Drain the host for Docker's restart
+      ansible.builtin.include_tasks: ../rollout/drain.yml
+      when: __gfx_work.restarts_docker
+      tags: [always, host_proxy]
+
+    # Under any --tags, since most roles download.
+    - name: Set up the proxy and the private CAs
+      ansible.builtin.import_role:
+        name: gfxfleet.rocm.host_proxy
+        tasks_from: apply
+      tags: [always, host_proxy]
+
     - name: Set up the driver
       ansible.builtin.import_role:
         name: gfxfleet.rocm.amdgpu
@@ -80,6 +92,17 @@
             name: gfxfleet.rocm.ollama
             tasks_from: keep
           tags: [verify]
+
+        - name: Drain the host for the gateway's restart
+          ansible.builtin.include_tasks: ../rollout/drain.yml
+          when: __gfx_work.restarts_gateway
+          tags: [gateway]
+
+        # After the proof, so that it still points at the right port if the host has to go back.
+        - name: Set up the gateway
+          ansible.builtin.import_role:
+            name: gfxfleet.rocm.gateway
+          tags: [gateway]
 
         - name: Note that it serves
           ansible.builtin.set_fact:

@@ -1,5 +1,9 @@
 ---
 # Each look.yml calls its role's modules in check mode. plugin_utils/rollout_work.py reads the results.
+- name: Look at the proxy
+  ansible.builtin.import_role: {name: gfxfleet.rocm.host_proxy, tasks_from: look}
+  tags: [always, host_proxy]
+
 - name: Look at the driver
   ansible.builtin.import_role: {name: gfxfleet.rocm.amdgpu, tasks_from: look}
   tags: [amdgpu]
@@ -23,3 +27,7 @@
 - name: Look at the models
   ansible.builtin.import_role: {name: gfxfleet.rocm.ollama_models, tasks_from: look}
   tags: [ollama_models]
+
+- name: Look at the gateway
+  ansible.builtin.import_role: {name: gfxfleet.rocm.gateway, tasks_from: look}
+  tags: [gateway]

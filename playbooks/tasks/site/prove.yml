@@ -21,6 +21,13 @@
         name: gfxfleet.rocm.verify
       tags: [verify]
 
+    - name: Have the gateway checked
+      ansible.builtin.include_role:
+        name: gfxfleet.rocm.gateway
+        apply: {tags: [gateway]}
+      when: gfx_plan.gateway is not none
+      tags: [gateway]
+
     - name: Note the result
       ansible.builtin.import_tasks: note_result.yml
   rescue:

@@ -6,12 +6,15 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils import proxy_route
 from ...module_utils.bundle_files import GATHER, Blob, blobs_of, size_of
 from ...module_utils.errors import HostError
 from ...module_utils.model_fetch import Download, basic
 from ...module_utils.patience import Patience
 from ...module_utils.redact import split_login
 from ..bundle_wishes import BundleWishes
+from ..proxy_plan import controllers_way_out
+from ..wishes import Wishes
 from . import manifest
 
 SILENCE_SECONDS, ASK_SECONDS = 10, 120
@@ -70,7 +73,7 @@ class Shelf:
         return content
 
 
-def open_shelf(wishes: BundleWishes, gathering: bool) -> Shelf | None:
+def open_shelf(wishes: Wishes, gathering: bool) -> Shelf | None:
     """None if no bundle is in use."""
     if gathering:
         return Shelf(str(gathering_folder(wishes))).load(None)
@@ -78,6 +81,7 @@ def open_shelf(wishes: BundleWishes, gathering: bool) -> Shelf | None:
         return None
     if "://" not in place:
         return Shelf(place).load(wishes.gfx_bundle_sha256)
+    proxy_route.use(controllers_way_out(wishes))
     has_copy = wishes.gfx_bundle_dir and Path(wishes.gfx_bundle_dir, manifest.NAME).is_file()
     shelf = Shelf(str(wishes.gfx_bundle_dir)) if has_copy else Shelf(*split_login(place))
     return shelf.load(wishes.gfx_bundle_sha256)

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Offer Ollama to the network through nginx, with tokens
+    description:
+      - Offer Ollama to the network through nginx, with tokens.
     options:
       gateway_tokens:
         description: 'Maps of C(name), C(token) and, for one that may also change models, C(admin: true).'
@@ -47,4 +49,6 @@ argument_specs:
         default: webui
   remove:
     short_description: Remove the gateway
+    description:
+      - Remove the gateway.
     options: {}

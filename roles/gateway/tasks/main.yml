@@ -2,6 +2,7 @@
 - name: Detect and decide
   ansible.builtin.include_role:
     name: gfxfleet.rocm.preflight
+    tasks_from: with_proxy
   vars:
     __preflight_parts: [gateway]
   when: not gfx_planned | default(false)

@@ -3,6 +3,8 @@
 argument_specs:
   main:
     short_description: Give the host its proxy and its private CAs
+    description:
+      - Give the host its proxy and its private CAs.
     options:
       gfx_proxy:
         description: The proxy for apt, downloads, Docker and Ollama, as C(http://HOST:PORT). It may hold
@@ -18,4 +20,6 @@ argument_specs:
         type: raw
   remove:
     short_description: Remove the proxy's settings and the private CAs
+    description:
+      - Remove the proxy's settings and the private CAs.
     options: {}

@@ -1,4 +1,12 @@
 ---
+- name: Open the way out of a host that has none yet
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.host_proxy
+    tasks_from: apply
+  vars:
+    __host_proxy_restart: false
+  when: gfx_plan.proxy is not none and not ansible_facts.amd_gpu.ollama.unit_is_ours
+
 - name: Install what unpacking needs
   gfxfleet.rocm.host_packages:
     install: [zstd]
@@ -12,4 +20,5 @@
   gfxfleet.rocm.compose_setup:
     step: stage
     plan: "{{ gfx_plan.compose }}"
-  when: __ollama_in_container
+  # Docker gets a new proxy only with its restart, in the host's turn.
+  when: __ollama_in_container and not __host_proxy_applied.restarts | default(false)

@@ -86,7 +86,11 @@ argument_specs:
     options: {}
   webui:
     short_description: Run the central Open WebUI of a fleet
+    description:
+      - Run the central Open WebUI of a fleet.
     options: {}
   remove_webui:
     short_description: Remove the central Open WebUI and keep its chats
+    description:
+      - Remove the central Open WebUI and keep its chats.
     options: {}

@@ -1,5 +1,4 @@
 ---
 - name: Remove the central Open WebUI, and keep its chats
-  gfxfleet.rocm.compose_setup:
-    step: remove
-    project: gfxfleet-webui
+  gfxfleet.rocm.host_removal:
+    step: webui

@@ -8,6 +8,14 @@
     parts: [webui]
   register: __ollama_compose_webui_gate
 
+- name: Open the way out
+  ansible.builtin.include_role:
+    name: gfxfleet.rocm.host_proxy
+    tasks_from: apply
+  vars:
+    __host_proxy_plan: "{{ __ollama_compose_webui_gate.plan }}"
+  when: __ollama_compose_webui_gate.plan.proxy is not none
+
 - name: Connect Open WebUI to the fleet
   vars:
     # Whatever --limit and gfx_hosts say: a host that dropped out of the list would stand idle.

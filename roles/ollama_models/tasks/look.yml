@@ -7,6 +7,7 @@
     address: "{{ gfx_plan.ollama.listen_address }}"
     port: "{{ gfx_plan.ollama.port }}"
     store: "{{ gfx_plan.ollama.models_dir }}"
+    bundle: "{{ gfx_plan.models.bundle | default(omit) }}"
   when: gfx_plan.models.entries | length > 0
   changed_when: false
   failed_when: false

@@ -1,0 +1,21 @@
+---
+- name: Stop after a failure in the fleet
+  ansible.builtin.meta: end_play
+  when: groups.gfx_failed is defined
+
+- name: Keep other runs off the server
+  gfxfleet.rocm.host_lock:
+    step: take
+    hours: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_lock_hours') }}"
+    force: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_break_lock') }}"
+
+- name: Work on the server alone
+  block:
+    - name: Set up the server
+      ansible.builtin.include_role:
+        name: gfxfleet.rocm.ollama_compose
+        tasks_from: "{{ __gfx_entry_point }}"
+  always:
+    - name: Let other runs at the server
+      gfxfleet.rocm.host_lock:
+        step: release
