@@ -22,7 +22,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: What to C(purge), the C(lock_seconds), and the C(problems) with these or the rollout's. A bad value counts as unset.
+  description: What to C(purge), the C(lock_seconds), and the C(problems) with these or the rollout's variables.
   type: list
   elements: dict
 """

@@ -56,6 +56,6 @@ def plan_proxy(facts: dict[str, Any], wishes: Wishes, uses_docker: bool, report:
 
 
 def controllers_way_out(wishes: Wishes) -> Proxy:
-    """For what the controller itself fetches. A proxy in its own environment wins, since it may be on another network."""
+    """For what the controller fetches. A proxy in its own environment wins, since it may be on another network."""
     proxy = proxy_of(wishes)
     return replace(proxy, address=None) if {"http", "https"} & urllib.request.getproxies().keys() else proxy
