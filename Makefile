@@ -9,7 +9,7 @@ GPUS ?= mi50x2
 flag = $(if $(filter 1,$($(1))),$(2))
 
 .PHONY: controller dev docs lint unit scenarios integration on-hosts test test-vm test-webui demo
-.PHONY: test-release bench lab-setup lab-up lab-down
+.PHONY: test-release test-fleet bench lab-setup lab-up lab-down
 
 # Ansible alone, for real servers: no root, no lab.
 controller: .venv/.controller .venv/.community-docker
@@ -64,6 +64,9 @@ test-vm: dev
 test-webui: lab-setup
 	$(BIN)/pip install --quiet -r requirements-webui.txt
 	$(BIN)/pytest -v --durations=0 tests/webui
+
+test-fleet: lab-setup
+	$(BIN)/pytest -v --durations=0 tests/forty
 
 bench: lab-setup
 	PYTHONPATH=collections $(BIN)/python -m tests.bench $(SIZES)
