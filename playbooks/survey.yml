@@ -13,7 +13,7 @@
       ansible.builtin.fail:
         msg: >-
           The inventory has no hosts in "{{ __gfx_pattern }}". List your servers in the file gpu_hosts,
-          under [gpu_hosts], and run: ansible-playbook playbooks/survey.yml -i gpu_hosts
+          under [gpu_hosts], and run: ansible-playbook gfxfleet.rocm.survey -i gpu_hosts
       when: inventory_hostname not in groups.all
 
     - name: Look at the host
