@@ -46,27 +46,27 @@ def _origins(value: Any) -> dict[str, str]:
 @dataclass(frozen=True)
 class BundleWishes:
     gfx_bundle: str | None = wish(
-        "preflight",
+        "bundle",
         None,
         _place,
         "The bundle that hosts install from: a folder on the controller, or its URL, which may hold `user:password@`.",
     )
-    gfx_bundle_sha256: str | None = wish("preflight", None, sha256, "The digest that its `manifest.json` must have.")
+    gfx_bundle_sha256: str | None = wish("bundle", None, sha256, "The digest that its `manifest.json` must have.")
     gfx_bundle_dir: str | None = wish(
-        "preflight",
+        "bundle",
         None,
         _folder,
         "Where the playbook `bundle` gathers. If not set, the folder in `gfx_bundle`, or else `bundle`.",
     )
     gfx_bundle_fetch: bool = wish(
-        "preflight", True, values.boolean, "False has that playbook only write the list for `bundle_fill`."
+        "bundle", True, values.boolean, "False has that playbook only write the list for `bundle_fill`."
     )
     gfx_bundle_update: bool = wish(
-        "preflight", False, values.boolean, "Whether to ask again for the tags, branches and keys that a bundle holds."
+        "bundle", False, values.boolean, "Whether to ask again for the tags, branches and keys that a bundle holds."
     )
     gfx_bundle_prune: bool = wish(
-        "preflight", False, values.boolean, "Whether to delete from the bundle what no host needs any more."
+        "bundle", False, values.boolean, "Whether to delete from the bundle what no host needs any more."
     )
     gfx_bundle_origins: dict[str, str] = wish(
-        "preflight", {}, _origins, "For gathering: by `HOST[/PATH]`, the URL to use instead, with any login."
+        "bundle", {}, _origins, "For gathering: by `HOST[/PATH]`, the URL to use instead, with any login."
     )

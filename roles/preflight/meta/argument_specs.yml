@@ -6,33 +6,6 @@ argument_specs:
     description:
       - Detect the cards and decide what the host gets.
     options:
-      gfx_bundle:
-        description: 'The bundle that hosts install from: a folder on the controller, or its URL, which
-          may hold C(user:password@).'
-        type: raw
-      gfx_bundle_sha256:
-        description: The digest that its C(manifest.json) must have.
-        type: raw
-      gfx_bundle_dir:
-        description: Where the playbook C(bundle) gathers. If not set, the folder in C(gfx_bundle), or
-          else C(bundle).
-        type: raw
-      gfx_bundle_fetch:
-        description: False has that playbook only write the list for C(bundle_fill).
-        type: raw
-        default: true
-      gfx_bundle_update:
-        description: Whether to ask again for the tags, branches and keys that a bundle holds.
-        type: raw
-        default: false
-      gfx_bundle_prune:
-        description: Whether to delete from the bundle what no host needs any more.
-        type: raw
-        default: false
-      gfx_bundle_origins:
-        description: 'For gathering: by C(HOST[/PATH]), the URL to use instead, with any login.'
-        type: raw
-        default: {}
       gpu_expected_count:
         description: How many AMD cards the host must have. Excluded cards count; an iGPU beside cards
           and partitions do not.
