@@ -141,7 +141,9 @@ def test_the_driver_stays_and_rocm_and_the_kernels_settings_go(kernel_lab):
     assert uninstall().line() == "UNINSTALLED | kept: AMD's DKMS driver"
     assert uninstall().changed() == 0 and state.output(host, "apt-mark showhold") == "dkms"
     state.assert_sound(host)
-    assert before.differences("*amdgpu*", "/boot/initrd.img-*", "/usr/lib/modules/*", "/var/lib/dkms/*") == []
+    assert before.differences("*amdgpu*", "/boot/initrd.img-*", "/usr/lib/modules/*", "/var/lib/dkms/*") == ["/opt"]
+    # dpkg removed it, and it was made again.
+    assert state.output(host, "find /opt -printf '%p %m %u'") == "/opt 755 root"
     assert state.output(host, "find /etc -name '*gfxfleet*'; grep -l ras_enable /boot/initrd.img-*") == ""
     host.pretend_boot()
     assert state.loaded_module(host) == "6.16.13"
