@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import re
 
 import pytest
 
@@ -14,7 +15,7 @@ from tests.lab import forward_proxy, network, sources
 # The part of the password that no encoding changes.
 SECRET = "s3same"
 LOUD = ("-vvv", "--diff")
-OUR_PATHS = ("proxy", "docker.se", "/etc/ssl", "ca-certificates")
+OUR_PATHS = r"/etc/(gfxfleet/.*(proxy|docker)|ssl|.*/docker.service.d)|.*gfxfleet-proxy|/usr/local/share/ca-cert"
 
 
 @contextlib.contextmanager
@@ -53,7 +54,7 @@ def readable_secrets(host):
 
 
 def ours(host):
-    return [path for path in host.snapshot() if any(word in path for word in OUR_PATHS) and "/usr/bin" not in path]
+    return [path for path in host.snapshot() if re.match(OUR_PATHS, path)]
 
 
 def test_apt_the_release_and_the_models_go_through_it_and_the_proof_does_not(lab, tmp_path):
@@ -94,9 +95,11 @@ def test_a_bare_host_is_checked_a_new_ca_reaches_ollama_and_unsetting_leaves_not
         variables |= {"gfx_proxy": proxy.url, "gfx_ca_certificate": proxy.ca.read_text()}
         runs.append(site(*LOUD, **variables | {"ollama_models": [pulled(web, "c")]}))
         assert proxy.carried("/team/c/", "ollama/")
+        assert len(ours(host)) > 5
         assert len(host.run("ls /etc/ssl/certs/gfxfleet-*").stdout.split()) == 1
 
-        runs.append(playbook("playbooks/doctor.yml", *LOUD, gfx_doctor_bundle=True, **variables))
+        doctor = {"gfxfleet.rocm.gpu_doctor": {"bundle": str(tmp_path / "reports/doctor.tar.gz")}}
+        runs.append(tasks(tmp_path, [doctor], *LOUD, **variables))
         runs.append(playbook("playbooks/survey.yml", *LOUD, **variables))
         assert not any(SECRET in run.output for run in runs)
         reports = [path for path in (tmp_path / "reports").rglob("*") if path.is_file()]
@@ -165,5 +168,26 @@ def test_docker_and_ollamas_container_go_through_it(lab, tmp_path):
     assert applied(tmp_path, **compose) == (True, "True")
     assert applied(tmp_path, **compose) == (False, "nothing")
     assert json.loads(host.run("docker info --format '{{json .HTTPSProxy}}'").stdout) == ""
-    assert not [path for path in ours(host) if "gfxfleet" in path or "docker.service.d" in path]
+    assert ours(host) == []
     service.wait_until_serving(host)
+
+
+@pytest.mark.slow
+def test_the_central_server_restarts_a_docker_that_is_already_running(lab, tmp_path):
+    up = lab(gpus="none", docker=True)
+    with walled_in(up, tmp_path) as (proxy, _, variables):
+        tasks(tmp_path, [role("ollama_compose", "central")], ollama_compose_services=["prometheus"], **variables)
+        assert proxy.carried("/v2/prom/prometheus/", "docker/")
+
+
+@pytest.mark.slow
+def test_the_apt_of_debian_12_takes_the_same_settings(lab, tmp_path):
+    up = lab(gpus="none", os="debian12")
+    host = up.hosts[0]
+    with walled_in(up, tmp_path) as (proxy, _, variables):
+        tasks(tmp_path, [role("host_proxy")], gfx_no_proxy="10.213.0.0/24", **variables)
+        host.run("apt-get update --error-on=any")
+        assert proxy.carried("/debian/", "APT")
+        host.run(f"sed -i 's|https://mirror.corp.test|{up.mirror.url}|' /etc/apt/sources.list.d/*")
+        host.run("apt-get update --error-on=any")
+        assert asks_only_for_its_own_names(proxy)
