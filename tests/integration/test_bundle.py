@@ -139,16 +139,16 @@ def test_a_damaged_or_missing_file_stops_an_upgrade_before_the_service_is_touche
 def test_amds_key_and_an_own_build_come_from_the_bundle(lab, tmp_path):
     up = without_monitoring(lab(standin=True))
     archive = up.mirror.root / "ollama/v0.12.3" / ARCHIVES[0]
-    wishes = {"gfx_bundle": str(tmp_path / "bundle"), "rocm_version": "6.3.3", "rocm_packages": "tools"}
+    wishes = {"gfx_bundle": str(tmp_path / "bundle"), "rocm_version": "7.2.4", "rocm_packages": "tools"}
     wishes |= {"ollama_build": f"{up.mirror.url}/ollama/v0.12.3/{ARCHIVES[0]}", "ollama_version": "0.12.3"}
     wishes |= {"ollama_build_sha256": sources.sha256(archive), "ollama_backend": "cpu"}
     playbook(BUNDLE, **wishes)
     tasks(tmp_path, [role("rocm"), role("ollama")], **wishes)
-    assert "6.3.3" in up.hosts[0].run("rocminfo").stdout
+    assert "7.2.4" in up.hosts[0].run("rocminfo").stdout
     assert "-build-" in up.hosts[0].run("readlink /opt/ollama/current").stdout
     assert asked(up, "/amd/rocm/rocm.gpg") == {"rocm.gpg.key": 1} and asked(up, "/ollama/") == {ARCHIVES[0]: 1}
     (amds,) = json.loads((tmp_path / "bundle/apt-mirror.json").read_text())["repositories"]
-    assert amds["url"] == f"{up.mirror.url}/amd/rocm/apt/6.3.3" and "rocminfo" in amds["packages"]
+    assert amds["url"] == f"{up.mirror.url}/amd/rocm/apt/7.2.4" and "rocminfo" in amds["packages"]
 
 
 @pytest.mark.slow
