@@ -128,7 +128,7 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        _, options = self.validate_argument_spec(_OPTIONS)
+        __, options = self.validate_argument_spec(_OPTIONS)
         try:
             return self._gather(options, task_vars or {})
         except HostError as error:

@@ -135,7 +135,7 @@ class Bundle:
             self.patience.progress(what, f"fetching {blob.sha256[:12]} from the bundle", done, blob.size)
 
         # What an earlier run left may be the damaged part, so a resumed file gets a second try.
-        for _ in range(2 if self.part["url"] and partial.exists() else 1):
+        for __ in range(2 if self.part["url"] and partial.exists() else 1):
             if not blob.size:
                 with as_owner_of(folder):
                     partial.touch()

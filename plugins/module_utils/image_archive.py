@@ -10,7 +10,7 @@ import tarfile
 import tempfile
 import threading
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from .bundle_files import INDEX, Blob, blobs_of
 from .commands import environment, last_lines
@@ -42,9 +42,8 @@ def load(image: str, item: dict[str, Any], folder: Path, seconds: int) -> None:
         watch = threading.Timer(seconds, docker.kill)
         watch.start()
         try:
-            assert docker.stdin
-            with contextlib.suppress(BrokenPipeError), docker.stdin:
-                write_archive(image, item, folder, docker.stdin)
+            with contextlib.suppress(BrokenPipeError), cast(IO[bytes], docker.stdin) as pipe:
+                write_archive(image, item, folder, pipe)
             status = docker.wait()
         finally:
             watch.cancel()

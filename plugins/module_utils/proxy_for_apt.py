@@ -6,6 +6,7 @@ apt's own settings would have to show the password to everyone, and can exempt n
 from __future__ import annotations
 
 import contextlib
+import sys
 from urllib.parse import urlsplit
 
 from . import proxy_layout
@@ -19,4 +20,4 @@ def main(arguments: list[str]) -> None:
     with contextlib.suppress(OSError):
         login = proxy_layout.APT_LOGIN.read_text().splitlines()[-1]
     proxy = Proxy(address, login, tuple(bypass.split(",")))
-    print(proxy.url if proxy.is_used_for(urlsplit(url).hostname or "") else "DIRECT")
+    sys.stdout.write(f"{proxy.url}\n" if proxy.is_used_for(urlsplit(url).hostname or "") else "DIRECT\n")

@@ -22,12 +22,12 @@ class _Through(urllib.request.ProxyHandler):
         super().__init__(dict.fromkeys(("http", "https"), str(proxy.address)))
         self._proxy = proxy
 
-    def proxy_open(self, request: urllib.request.Request, address: str, _scheme: str) -> None:
-        if self._proxy.is_used_for(urlsplit(request.full_url).hostname or ""):
+    def proxy_open(self, req: urllib.request.Request, proxy: str, _scheme: str) -> None:
+        if self._proxy.is_used_for(urlsplit(req.full_url).hostname or ""):
             if self._proxy.login:
                 login = base64.b64encode(unquote_to_bytes(self._proxy.login)).decode()
-                request.add_unredirected_header("Proxy-Authorization", f"Basic {login}")
-            request.set_proxy(address, "http")
+                req.add_unredirected_header("Proxy-Authorization", f"Basic {login}")
+            req.set_proxy(proxy, "http")
 
 
 def _trusting(certificates: tuple[str, ...]) -> ssl.SSLContext:
@@ -54,7 +54,6 @@ def opener(*handlers: Any) -> urllib.request.OpenerDirector:
 
 
 def use(proxy: Proxy) -> None:
-    """For the rest of this process, in place of the host's record. It covers a plain `urlopen` too."""
+    """For the rest of this process, in place of the host's record."""
     global _chosen
     _chosen = proxy
-    urllib.request.install_opener(opener() if proxy else None)

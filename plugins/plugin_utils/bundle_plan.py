@@ -37,7 +37,7 @@ _PARTS = {
 
 def loaded_name(image: str) -> str:
     """Docker knows an image by its digest only after a pull, so a pinned one gets a tag that holds the digest."""
-    name, _, digest = image.partition("@")
+    name, __, digest = image.partition("@")
     repository = name.rpartition(":")[0] if ":" in name.rpartition("/")[2] else name
     return f"{repository}:{digest.replace(':', '-')}" if digest else image
 

@@ -40,8 +40,8 @@ def proxy_url(value: Any) -> Proxy:
     scheme = re.match(r"([A-Za-z][A-Za-z0-9+]*)://", word)
     if scheme and scheme[1].lower() != "http":
         raise BadValue("is not an http:// address", "Name a plain HTTP proxy. It carries HTTPS downloads too.")
-    login, _, place = word[scheme.end() if scheme else 0 :].rpartition("@")
-    user, _, password = login.partition(":")
+    login, __, place = word[scheme.end() if scheme else 0 :].rpartition("@")
+    user, __, password = login.partition(":")
     if not (address := _place(place)) or (login and not user):
         remedy = "Write it like http://proxy.example:3128, or http://user:password@proxy.example:3128."
         raise BadValue("is no proxy's address", remedy)
@@ -82,7 +82,7 @@ def _pem_text(value: Any) -> str:
 
 
 def _certificate(block: str) -> str:
-    body, end, _ = block.partition("-----END CERTIFICATE-----")
+    body, end, __ = block.partition("-----END CERTIFICATE-----")
     try:
         # An INI file or `-e` leaves a line break as a backslash and an n.
         encoded = base64.b64decode(re.sub(r"\s|\\[rn]", "", body) if end else "", validate=True)

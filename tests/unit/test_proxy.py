@@ -1,10 +1,10 @@
 """The proxy's variables, what the plan makes of them, and downloads through a proxy on loopback."""
 
+import contextlib
 import json
 import shlex
 import subprocess
 import threading
-import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
@@ -19,7 +19,7 @@ from ansible_collections.gfxfleet.rocm.plugins.module_utils.proxy import CA_VARI
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.records import write_record
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.redact import MASK, redact
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.host_program import program_files
-from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.proxy_plan import proxy_of
+from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.proxy_plan import controllers_way_out, proxy_of
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.proxy_wishes import bypass_entry, certificates, proxy_url
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.report import Report
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.values import BadValue
@@ -169,7 +169,6 @@ def way(tmp_path, monkeypatch):
         web.add_file("a", b"content")
         proxy.route("files", web.place)
         yield proxy, web
-    urllib.request.install_opener(None)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
@@ -183,11 +182,16 @@ def test_downloads_follow_the_hosts_record_and_loopback_goes_direct(way, scheme,
     assert not proxy.carried("Proxy-Auth")
 
 
-def test_one_call_covers_a_plain_urlopen_too(way):
+@pytest.mark.parametrize(("own_proxy", "asked"), [("", ["files.corp.test"]), ("http://127.0.0.1:9", [])])
+def test_the_controller_takes_the_inventorys_proxy_unless_it_has_its_own(way, monkeypatch, own_proxy, asked):
     proxy, _ = way
-    proxy_route.use(settings(gfx_proxy=proxy.url, gfx_ca_certificate=str(proxy.ca)))
-    with urllib.request.urlopen("https://files.corp.test/a", timeout=10) as response:
-        assert response.read() == b"content"
+    for name in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(name, own_proxy)
+    wishes = parse_wishes({"gfx_proxy": proxy.url, "gfx_ca_certificate": str(proxy.ca)}, Report())
+    proxy_route.use(controllers_way_out(wishes))
+    with pytest.raises(HostError, match="refused") if own_proxy else contextlib.nullcontext():
+        assert fetch_small("https://files.corp.test/a") == b"content"
+    assert proxy.asked == asked
 
 
 def test_a_failure_names_the_variable_to_look_at(way, cas):

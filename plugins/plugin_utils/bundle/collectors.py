@@ -16,7 +16,7 @@ from ...module_utils.model_shape import Shape, config_shape, gguf_shape, weight_
 from ...module_utils.openpgp import only_key
 from ...module_utils.patience import Hopeless
 from ...module_utils.release import parse_checksums
-from .manifest import Item, is_sha256
+from .manifest import Item, is_sha256, is_whole
 from .needs import Need
 from .store import File, Store
 
@@ -33,7 +33,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 def _sha256_in(descriptor: dict[str, Any]) -> str:
     sha256 = str(descriptor["digest"]).removeprefix("sha256:")
-    if not is_sha256(sha256) or type(descriptor["size"]) is not int:
+    if not is_sha256(sha256) or not is_whole(descriptor["size"]):
         raise ValueError
     return sha256
 
@@ -58,7 +58,7 @@ class Collectors:
     def _release(self, need: Need) -> Item:
         if need.pin:
             return {"files": {CONTENT: self.store.fetch(need.url, need.pin)}}
-        folder, _, name = need.url.rpartition("/")
+        folder, __, name = need.url.rpartition("/")
         if (url := f"{folder}/{CHECKSUMS}") not in self._checksums:
             self._checksums[url] = self.store.small(url)
         if not (sha256 := parse_checksums(self._checksums[url].decode(errors="replace")).get(name)):

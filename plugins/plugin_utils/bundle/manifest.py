@@ -22,6 +22,10 @@ Item = dict[str, Any]
 _MAIN_FILES = {"release": CONTENT, "file": CONTENT, "key": CONTENT, "model": INDEX, "image": INDEX}
 
 
+def is_whole(value: object) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)
+
+
 def is_sha256(value: Any) -> bool:
     return isinstance(value, str) and bool(re.fullmatch(r"[0-9a-f]{64}", value))
 
@@ -34,7 +38,7 @@ def parse_document(content: bytes) -> dict[str, Any]:
         document = json.loads(content)
     except (ValueError, RecursionError):
         raise HostError("is not JSON.") from None
-    if not isinstance(document, dict) or type(document.get("format")) is not int:
+    if not isinstance(document, dict) or not is_whole(document.get("format")):
         raise HostError("has no format, so it is not a bundle's.")
     if document["format"] != FORMAT:
         raise HostError(f"has format {document['format']}, and this release of gfxfleet.rocm reads {FORMAT}.")
@@ -46,7 +50,7 @@ def _fault_in_file(name: str, file: Any) -> str | None:
         return f"the file name {name!r:.100}"
     if not isinstance(file, dict) or not is_sha256(file.get("sha256")):
         return "a digest that is no SHA-256"
-    if type(file.get("size")) is not int or not 0 <= file["size"] <= MAX_FILE_BYTES:
+    if not is_whole(file.get("size")) or not 0 <= file["size"] <= MAX_FILE_BYTES:
         return "a size that is none"
     if file.get("path") != Blob(file["sha256"], 0).path:
         return f"the path {file.get('path')!r:.100}, which is not blobs/sha256-DIGEST"

@@ -82,9 +82,9 @@ def of_models(models: dict[str, Any]) -> dict[str, Need]:
 
 
 def of_image(image: str) -> Need:
-    name, _, digest = image.partition("@")
+    name, __, digest = image.partition("@")
     repository, tag = re.fullmatch(r"(.*?)(?::([^:/]+))?", name).groups()  # type: ignore[union-attr]
-    site, _, path = repository.partition("/")
+    site, __, path = repository.partition("/")
     if not path or not re.search(r"[.:]|^localhost$", site):
         site, path = DOCKER_HUB, repository
     path = f"library/{path}" if site == DOCKER_HUB and "/" not in path else path
