@@ -39,6 +39,7 @@
         - name: Keep the refusal for the report
           ansible.builtin.set_fact:
             __gfx_failed: true
+            __gfx_state: left
             __gfx_line: >-
               REFUSED, nothing changed:
               {{ ansible_failed_result.problems | default([]) | map(attribute='message') | join(' ')

@@ -1,6 +1,6 @@
 ---
 - name: Drain the host, once
-  when: not __gfx_has_drained | default(false) and not ansible_check_mode
+  when: not __gfx_has_drained and not ansible_check_mode
   tags: [always]
   block:
     # On the host, so that the next run restores it if this one dies.

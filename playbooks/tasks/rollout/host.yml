@@ -14,6 +14,8 @@
         __gfx_state: started
         __gfx_line: "{{ __gfx_line | replace('UNTOUCHED: the rollout stopped', 'UNFINISHED') }}"
         __gfx_drained: "{{ __gfx_lock.drained }}"
+        __gfx_has_drained: false
+        __gfx_serves: false
       tags: [always]
 
     # The steps set __gfx_line, and __gfx_serves if the host is fit for requests.
@@ -23,7 +25,7 @@
 
     - name: Put the host back into service
       ansible.builtin.include_tasks: restore.yml
-      when: __gfx_drained and __gfx_serves | default(false) and not ansible_check_mode
+      when: __gfx_drained and __gfx_serves and not ansible_check_mode
       tags: [always]
 
     - name: Note how it went

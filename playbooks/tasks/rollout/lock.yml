@@ -1,4 +1,10 @@
 ---
+# An earlier playbook of the same run may have accepted it, and a host cannot leave a group.
+- name: Skip a host that the gate has refused
+  ansible.builtin.meta: end_host
+  when: __gfx_failed | default(false)
+  tags: [always]
+
 - name: Keep other runs off the host
   gfxfleet.rocm.host_lock:
     step: take
