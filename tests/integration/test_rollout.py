@@ -70,7 +70,8 @@ def test_hooks_run_only_round_a_restart_and_the_canary_really_changes(fleet, hoo
     assert site("--tags", "rocm,verify", **hooks()).changed("gpu02") == 0
 
     run = site("--tags", "host_tuning,ollama,verify", **hooks())
-    assert run.turns() == ["the proof of 1 host with nothing to change", "the canary gpu02", "the canary gpu03"]
+    # No proof has passed the edited settings, so that host goes first.
+    assert run.turns() == ["the proof of 1 host with nothing to change", "the canary gpu03", "the canary gpu02"]
     assert run.changed("gpu01") == 0 and run.changed("gpu02") == 1 and noted(steady) == noted(mended) == []
     assert noted(restarted) == [("drain", before[0][2]), ("restore", service.invocation(restarted))]
     assert run.says("Done (3): gpu01, gpu02, gpu03") and not any(map(is_locked, fleet))
