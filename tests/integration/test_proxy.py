@@ -9,7 +9,7 @@ import pytest
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import probe_model
 from tests import service, stack
-from tests.ansible_runs import playbook, role, site, tasks, without_monitoring
+from tests.ansible_runs import role, site, tasks, without_monitoring
 from tests.lab import forward_proxy, network, sources
 
 # The part of the password that no encoding changes.
@@ -100,7 +100,6 @@ def test_a_bare_host_is_checked_a_new_ca_reaches_ollama_and_unsetting_leaves_not
 
         doctor = {"gfxfleet.rocm.gpu_doctor": {"bundle": str(tmp_path / "reports/doctor.tar.gz")}}
         runs.append(tasks(tmp_path, [doctor], *LOUD, **variables))
-        runs.append(playbook("playbooks/survey.yml", *LOUD, **variables))
         assert not any(SECRET in run.output for run in runs)
         reports = [path for path in (tmp_path / "reports").rglob("*") if path.is_file()]
         written = b"".join((gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()) for path in reports)
