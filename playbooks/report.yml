@@ -14,7 +14,10 @@
 
     - name: Summary # noqa: run-once[task]
       ansible.builtin.debug:
-        msg: "{{ __gfx_report.summary }}"
+        # Ansible's default format, JSON, would print the text as one line.
+        msg: "{{ __gfx_report.summary if __gfx_format == 'yaml' else __gfx_report.summary.splitlines() }}"
+      vars:
+        __gfx_format: "{{ lookup('ansible.builtin.config', 'result_format', plugin_type='callback', plugin_name='default') }}"
       run_once: true
 
     - name: Fail the hosts that failed

@@ -13,6 +13,7 @@ author: The gfxfleet.rocm maintainers (!UNKNOWN)
 options:
   _terms:
     description:
+      - V(roles) are those that the tags choose.
       - V(site_work) is what C(site) has to do to this host, and V(restarts) whether that stops its Ollama.
       - V(work) is the same for another playbook, from O(changes).
       - V(turns) is the most turns that the rollout can take, and V(next) the hosts of the next one.
@@ -38,16 +39,20 @@ _value:
   elements: raw
 """
 
-from dataclasses import asdict
+import contextlib
+from dataclasses import asdict, fields
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils import rollout_work
-from ..plugin_utils.report import Report
 from ..plugin_utils.rollout_order import LEFT, Member, most_turns, next_turn
-from ..plugin_utils.wishes import SPECS, parse_wishes
+from ..plugin_utils.rollout_wishes import RolloutWishes
+from ..plugin_utils.values import BadValue
+
+# Not all the wishes: many tasks ask for a timeout, and each would have to import them anew.
+_SETTINGS = {each.name: each.metadata for each in fields(RolloutWishes)}
 
 
 def _members(variables: dict[str, Any]) -> list[Member]:
@@ -63,15 +68,18 @@ def _members(variables: dict[str, Any]) -> list[Member]:
 class LookupModule(LookupBase):
     def _setting(self, name: str, variables: dict[str, Any]) -> Any:
         """The gate refuses a bad value, so here it means the default."""
-        given = {name: self._templar.resolve_variable_expression(name)} if name in variables else {}
-        return getattr(parse_wishes(given, Report()), name)
+        with contextlib.suppress(BadValue):
+            value = self._templar.resolve_variable_expression(name) if name in variables else None
+            if value is not None and str(value).strip():
+                return _SETTINGS[name]["parse"](value)
+        return getattr(RolloutWishes(), name)
 
     def _answer(self, term: str, variables: dict[str, Any]) -> Any:
-        if term in SPECS and SPECS[term]["role"] == "rollout":
+        if term in _SETTINGS:
             return self._setting(term, variables)
-        if term == "site_work":
+        if term in ("roles", "site_work"):
             chosen = rollout_work.chosen_roles(variables["ansible_run_tags"], variables["ansible_skip_tags"])
-            return rollout_work.site_work(variables, chosen)
+            return chosen if term == "roles" else rollout_work.site_work(variables, chosen)
         if term == "restarts":
             return rollout_work.restart_is_due(variables)
         if term == "work":

@@ -1,11 +1,11 @@
-"""Gets images, lets Ollama's count as a release, and removes those that nothing needs. Others' images stay."""
+"""Gets images, and lets Ollama's count as a release."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from . import docker_engine, image_archive, layout
+from . import image_archive, layout
 from .bundle_files import Bundle, blobs_of, discard
 from .changes import Changes
 from .compose_layout import OLLAMA, STACK, container_name
@@ -76,21 +76,3 @@ def enter_as_release(changes: Changes, image: str, version: str, name: str) -> N
     if not (is_current and command.is_file() and command.read_text() == _COMMAND) and changes.will(f"enter {folder}"):
         write_atomically(command, _COMMAND.encode(), 0o755)
         write_record(record_file, record)
-
-
-def prune(changes: Changes, memory: Memory) -> None:
-    if not memory.pulled or not docker_engine.is_running():
-        return
-    releases = (read_record(file) or {} for file in layout.RELEASES.glob(f"[!.]*/{layout.RELEASE_RECORD_NAME}"))
-    needed = {release.get("image") for release in releases} | {each.image for each in docker_engine.containers()}
-    needed |= {image for images in memory.wanted.values() for image in images}
-    needed |= {image for state in memory.good.values() for image in state["images"]}
-    unneeded = sorted(set(memory.pulled) - needed)
-    # A tag and a digest may name one image.
-    shared = {image_id(image) for image in needed if image and unneeded} - {None}
-    for image in unneeded:
-        if image_id(image) not in shared and changes.will(f"remove {image}"):
-            # Docker refuses if somebody has put it to another use, and then it is theirs.
-            docker("image", "rm", image, timeout=600, check=False)
-            memory.pulled.remove(image)
-            memory.save()

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from . import compose_images, compose_secrets, docker_engine, layout, systemd
+from . import compose_pruning, compose_secrets, docker_engine, layout, systemd
 from .changes import Changes
 from .commands import last_lines, run
 from .compose_layout import FOLDERS, OLLAMA, OLLAMA_FILE, SECRETS_FILE, STACK, WEBUI, compose_text
@@ -110,7 +110,7 @@ class Project:
             state = {"files": self._files(), "services": services, "images": self.memory.wanted.get(self.name, [])}
             self.memory.good[self.name] = state
             self._save()
-        compose_images.prune(self.changes, self.memory)
+        compose_pruning.prune(self.changes, self.memory)
 
     def complaints(self) -> str:
         """The ends of the logs of the containers that are not healthy."""
@@ -154,7 +154,7 @@ class Project:
             for folder in sorted([self.folder, *self.folder.rglob("*")], reverse=True):
                 with contextlib.suppress(OSError):
                     folder.rmdir()
-        compose_images.prune(self.changes, self.memory)
+        compose_pruning.prune(self.changes, self.memory)
 
 
 def start_engine(changes: Changes) -> None:

@@ -11,6 +11,7 @@ from .installation import is_ours, read_installation, store_for
 from .listeners import read_listeners
 from .model_store import read_models
 from .records import read_record
+from .release_folders import whole_archives
 from .sysfs import Tree
 
 _UNIT_FOLDERS = ("/etc/systemd/system", "/usr/lib/systemd/system")
@@ -25,10 +26,13 @@ _RECORDS = {
 
 def _ollama(tree: Tree) -> dict[str, Any]:
     unit = next((path for folder in _UNIT_FOLDERS if tree.exists(path := f"{folder}/{layout.SERVICE}")), None)
+    configured = read_record(tree.path(str(layout.SERVICE_RECORD)))
+    folder = (configured or {}).get("folder")
     return {
         "unit": unit,
         "unit_is_ours": unit is not None and is_ours(tree.document(unit)),
-        "configured": read_record(tree.path(str(layout.SERVICE_RECORD))),
+        "configured": configured,
+        "whole_archives": whole_archives(tree.path(f"{layout.RELEASES}/{folder}")) if folder else {},
         "releases": [
             name
             for name in tree.names(str(layout.RELEASES))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,11 +17,8 @@ from .model_make import Maker, fingerprint, host_files, settings_of, stamp_of
 from .model_names import key_of
 from .model_pull import backup_name, digests, pull
 from .model_spec import ModelSpec
-from .ollama_api import Refused, weight_blobs
+from .ollama_api import Refused, is_kept_loaded, weight_blobs
 from .records import read_record, write_record
-
-# Ollama shows "for ever" as 292 years from now.
-_FOR_EVER_YEARS = 100
 
 
 @dataclass(frozen=True)
@@ -35,11 +31,6 @@ class Step:
 
     def __str__(self) -> str:
         return f"{self.action} {self.model}"
-
-
-def is_kept_loaded(listing: dict[str, Any]) -> bool:
-    year = str(listing.get("expires_at"))[:4]
-    return year.isdecimal() and int(year) > time.gmtime().tm_year + _FOR_EVER_YEARS
 
 
 @dataclass

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from . import systemd
+from .apt import Apt
 from .changes import Changes, managed_file
 from .commands import run
 from .errors import HostError
-from .exporter_packages import AMD_CONFIG, AMD_DROP_IN, AMD_UNIT, Packages
+from .exporter_packages import AMD_CONFIG, AMD_DROP_IN, AMD_UNIT, Packages, read_state
 from .files import Wanted, converge
 from .monitoring_layout import EXPORTER, MEMORY, METRICS, PROGRAM, RECORD, RECORDER, SETTINGS, TIMER, UNITS, WATCHER
 from .records import write_record
@@ -165,3 +166,15 @@ class Monitoring:
         self.changes.files(*(Wanted(path, "absent") for path in (PROGRAM, SETTINGS, RECORD)))
         # The folder stays until the next boot, since an exporter's container may have it mounted.
         converge([Wanted(METRICS, "absent"), Wanted(MEMORY, "absent")], self.changes.check_mode)
+
+
+def set_up(
+    changes: Changes, apt: Apt, plan: dict[str, Any] | None, program: list[dict[str, str]], units: dict[str, str]
+) -> None:
+    """No plan means no monitoring."""
+    monitoring = Monitoring(changes, Packages(changes, apt, read_state()))
+    if plan is None:
+        monitoring.remove()
+    else:
+        files = [Wanted(Path(file["path"]), "file", file["content"], show_diff=False) for file in program]
+        monitoring.converge(plan, files, units)

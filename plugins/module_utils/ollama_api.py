@@ -7,6 +7,7 @@ import hashlib
 import http.client
 import json
 import re
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from .redact import redact
 
 MAX_ANSWER_BYTES = 16 << 20
 _LOOPBACK_FOR_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+# Ollama shows "for ever" as 292 years from now.
+_FOR_EVER_YEARS = 100
 
 
 class Refused(HostError):
@@ -131,3 +134,8 @@ def weight_blobs(shown: dict[str, Any]) -> list[str]:
 def is_embedder(shown: dict[str, Any]) -> bool:
     """By Ollama's own test, since old releases list no capabilities."""
     return any(key.endswith(".pooling_type") for key in shown.get("model_info") or {})
+
+
+def is_kept_loaded(listing: dict[str, Any]) -> bool:
+    year = str(listing.get("expires_at"))[:4]
+    return year.isdecimal() and int(year) > time.gmtime().tm_year + _FOR_EVER_YEARS

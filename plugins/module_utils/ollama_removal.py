@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from . import compose_removal, layout, release, systemd
+from . import compose_removal, layout, release_folders, systemd
 from .changes import Changes
 from .commands import run
 from .compose_layout import STACK
@@ -52,14 +52,14 @@ def _hand_back(changes: Changes) -> None:
 
 def _remove_releases(changes: Changes) -> None:
     """/opt/ollama may hold somebody else's too."""
-    ours = release.unneeded(layout.RELEASES, ())
+    ours = release_folders.unneeded(layout.RELEASES, ())
     current = layout.CURRENT_RELEASE
     if _leads_to(current, layout.RELEASES) and (current.readlink() in ours or layout.SERVICE_RECORD.exists()):
         links = [layout.COMMAND] * _leads_to(layout.COMMAND, current) + [current]
         changes.files(*(Wanted(link, "absent") for link in links))
     for folder in ours:
         if changes.will(f"remove {folder}"):
-            release.discard(folder)
+            release_folders.discard(folder)
     changes.files(Wanted(layout.RELEASES / ".staging", "absent"))
     if ours:
         changes.remove_if_empty(layout.RELEASES, layout.RELEASES.parent)

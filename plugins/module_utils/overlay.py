@@ -12,7 +12,7 @@ from pathlib import Path
 from . import layout
 from .errors import HostError
 from .records import make_folders, write_record
-from .release import is_whole, record_of, sizes, staging
+from .release_folders import is_whole, record_of, sizes, staging
 from .sources import Source
 
 _LIBRARIES = "librocblas.so*"

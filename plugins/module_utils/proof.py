@@ -13,8 +13,7 @@ from .gpus import read_gpus
 from .listeners import contenders, describe, read_listeners
 from .model_names import key_of
 from .model_speed import Speeds, tokens_per_second
-from .model_sync import is_kept_loaded
-from .ollama_api import Api, Refused, Silent, is_embedder, weight_blobs
+from .ollama_api import Api, Refused, Silent, is_embedder, is_kept_loaded, weight_blobs
 from .probing import Server, is_probe, single_card_server
 from .records import read_record, write_record
 from .sysfs import Tree

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-import shutil
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +10,8 @@ from typing import Any
 from . import layout
 from .download import fetch_small
 from .errors import HostError
-from .records import make_folders, read_record, write_record
+from .records import make_folders, write_record
+from .release_folders import is_whole, lacking, record_of, sizes, staging, whole_archives
 from .sources import Source
 
 _CHECKSUM_LINE = re.compile(r"^([0-9a-fA-F]{64})\s+\*?(?:\./)?(\S+)\s*$", re.MULTILINE)
@@ -21,52 +19,6 @@ _CHECKSUM_LINE = re.compile(r"^([0-9a-fA-F]{64})\s+\*?(?:\./)?(\S+)\s*$", re.MUL
 
 def parse_checksums(text: str) -> dict[str, str]:
     return {name: digest.lower() for digest, name in _CHECKSUM_LINE.findall(text)}
-
-
-def sizes(folder: Path) -> dict[str, int]:
-    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
-    return {str(path.relative_to(folder)): path.lstat().st_size for path in files}
-
-
-def has_files(folder: Path, files: dict[str, int]) -> bool:
-    try:
-        return all((folder / file).lstat().st_size == size for file, size in files.items())
-    except OSError:
-        return False
-
-
-def record_of(folder: Path) -> dict[str, Any]:
-    return read_record(folder / layout.RELEASE_RECORD_NAME) or {}
-
-
-def is_whole(folder: Path) -> bool:
-    archives = record_of(folder).get("archives", {})
-    return bool(archives) and all(has_files(folder, archive["files"]) for archive in archives.values())
-
-
-def unneeded(releases: Path, needed: Collection[str]) -> list[Path]:
-    """The release under an overlay is needed too, so that the overlay comes off without a download."""
-    bases = {record_of(releases / name).get("base") for name in needed}
-    ours = (record.parent for record in sorted(releases.glob(f"[!.]*/{layout.RELEASE_RECORD_NAME}")))
-    return [folder for folder in ours if folder.name not in {*needed, *bases}]
-
-
-@contextlib.contextmanager
-def staging(releases: Path) -> Iterator[Path]:
-    """Scratch space on the releases' own disk. What a killed run left there goes first."""
-    folder = releases / ".staging"
-    shutil.rmtree(folder, ignore_errors=True)
-    make_folders(folder)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def discard(folder: Path) -> None:
-    """In one step, so that a killed run leaves no half of a release."""
-    with staging(folder.parent) as scratch:
-        folder.rename(scratch / folder.name)
 
 
 def _prefix(staged: Path) -> Path:
@@ -101,8 +53,7 @@ class Release:
         """The archives that were never unpacked, are not the pinned ones, or have lost files since."""
         if self.build:
             return [] if is_whole(self.folder) else [self.build.name]
-        unpacked = self._unpacked()
-        return [name for name in self.archives if name not in unpacked or not self._is_whole(name, unpacked[name])]
+        return lacking(self.archives, whole_archives(self.folder))
 
     def install(self, names: list[str], bundled: dict[str, Source] | None = None) -> None:
         """`bundled` has the official archives by name, if a bundle has brought them."""
@@ -118,9 +69,6 @@ class Release:
 
     def _unpacked(self) -> dict[str, Any]:
         return dict(record_of(self.folder).get("archives", {}))
-
-    def _is_whole(self, name: str, unpacked: dict[str, Any]) -> bool:
-        return has_files(self.folder, unpacked["files"]) and self.archives[name] in (None, unpacked["sha256"])
 
     def _official(self, names: list[str]) -> list[Source]:
         digests = self._digests(names)

@@ -16,7 +16,7 @@ from .launcher import INPUTS, INPUTS_VARIABLE, inputs_stamp
 from .ledger import note_folders
 from .ollama_api import Api
 from .records import read_record
-from .release import record_of
+from .release_folders import record_of
 from .states import ServiceHistory
 
 CARDS_SERVICE = "ollama-cards.service"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import compose_images, layout, release, stores
+from . import compose_pruning, layout, release_folders, stores
 from .compose_record import Memory
 from .files import Wanted
 from .history import History, NoWayBack, Return, State
@@ -33,12 +33,12 @@ class ServiceHistory(History):
     def prune(self) -> None:
         """The release that was given up stays too, so that another try needs no download."""
         needed = {str(state["folder"]) for state in (*self.proven, *filter(None, [self.given_up]))} | {self._linked()}
-        for folder in release.unneeded(self._at(layout.RELEASES), needed) if self.proven else ():
+        for folder in release_folders.unneeded(self._at(layout.RELEASES), needed) if self.proven else ():
             if self.changes.will(f"remove {folder}"):
-                image = release.record_of(folder).get("image")
-                release.discard(folder)
+                image = release_folders.record_of(folder).get("image")
+                release_folders.discard(folder)
                 if image:
-                    compose_images.prune(self.changes, Memory.read())
+                    compose_pruning.prune(self.changes, Memory.read())
 
     def adopt(self, found: dict[str, Any]) -> None:
         """Keeps install.sh's unit, which is about to be replaced."""
@@ -86,7 +86,7 @@ class ServiceHistory(History):
     def _go_to(self, place: int) -> Return:
         state = self.proven[place]
         folder = self._at(layout.RELEASES) / state["folder"]
-        if not release.is_whole(folder):
+        if not release_folders.is_whole(folder):
             raise NoWayBack(
                 f"{folder} has lost files, so the host cannot go back to it. "
                 f"Run site.yml with ollama_version: {state['version']}, which fetches it again."

@@ -47,29 +47,23 @@ actions:
   elements: str
 """
 
-from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.exporter_packages import Packages, read_state
-from ..module_utils.files import Wanted
+from ..module_utils import monitoring_services
 from ..module_utils.monitoring_layout import EXPORTER, RECORDER, TIMER, WATCHER
-from ..module_utils.monitoring_services import Monitoring
 from ..module_utils.running import PLAN_OR_ABSENT, finish, plan_part, with_apt
 
 
 def set_up(module: AnsibleModule) -> dict[str, Any]:
     changes, apt = with_apt(module)
-    monitoring = Monitoring(changes, Packages(changes, apt, read_state()))
     if module.params["state"] == "absent":
-        monitoring.remove()
+        monitoring_services.set_up(changes, apt, None, [], {})
     else:
-        monitoring.converge(
-            plan_part(module, "plan", "listen_address", "port", "in_stack", "settings", "amd"),
-            [Wanted(Path(file["path"]), "file", file["content"], show_diff=False) for file in module.params["program"]],
-            plan_part(module, "units", EXPORTER, WATCHER, TIMER, RECORDER),
-        )
+        plan = plan_part(module, "plan", "listen_address", "port", "in_stack", "settings", "amd")
+        units = plan_part(module, "units", EXPORTER, WATCHER, TIMER, RECORDER)
+        monitoring_services.set_up(changes, apt, plan, module.params["program"], units)
     return changes.result()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..module_utils import layout
 from ..module_utils.listeners import contenders, describe
 from ..module_utils.redact import MASK, is_secret, split_login
+from ..module_utils.release_folders import lacking
 from .adoption import check_drop_ins, plan_adoption, serving_before
 from .build_plan import check_wishes, plan_code
 from .cards import Card
@@ -105,6 +106,14 @@ def _archives(serving: Serving, checksums: dict[str, str], report: Report) -> li
     return [{"name": name, "sha256": digest} for name, digest in digests.items()]
 
 
+def _is_unpacked(installed: dict[str, Any], code: dict[str, Any], archives: list[dict[str, Any]]) -> bool:
+    """Whether the facts already show that ollama_release has nothing to do, which saves its call."""
+    is_official = bool(archives) and not code["overlay"]
+    is_current = (installed["configured"] or {}).get("folder") == code["folder"]
+    pinned = {archive["name"]: archive["sha256"] for archive in archives}
+    return is_official and is_current and not lacking(pinned, installed.get("whole_archives", {}))
+
+
 def plan_ollama(
     facts: dict[str, Any], wishes: Wishes, cards: list[Card], driver: Driver, report: Report
 ) -> dict[str, Any] | None:
@@ -149,6 +158,7 @@ def plan_ollama(
         "secret_names": secret,
         "download_url": split_login(wishes.ollama_download_url)[0],
         "archives": archives,
+        "is_unpacked": _is_unpacked(installed, code, archives),
         "missing_packages": missing_packages(facts, packages),
         "missing_user": layout.SERVICE_USER not in facts.get("users", []),
         "listen_address": wishes.ollama_listen_address,

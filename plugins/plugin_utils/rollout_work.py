@@ -11,19 +11,20 @@ from typing import Any
 from ..module_utils import gateway_layout, layout
 from ..module_utils.compose_layout import STACK
 
-# site.yml's roles in their order, each with the results that its look.yml registers.
+# site.yml's roles in their order, each with its looks: parts of host_look's result, and what its look.yml registers.
 LOOKS = {
     "host_proxy": ("__host_proxy_look",),
-    "amdgpu": ("__amdgpu_look",),
-    "rocm": ("__rocm_look",),
-    "host_tuning": ("__host_tuning_look_files", "__host_tuning_look_kernel"),
+    "amdgpu": ("driver",),
+    "rocm": ("rocm",),
+    "host_tuning": ("tuning",),
     "reboot": (),
-    "monitoring": ("__monitoring_look",),
-    "ollama": ("__ollama_look_release", "__ollama_look_stack", "__ollama_look_service"),
+    "monitoring": ("monitoring",),
+    "ollama": ("__ollama_look_release", "__ollama_look_stack", "service"),
     "ollama_models": ("ollama_models_result",),
     "verify": (),
     "gateway": ("__gateway_look",),
 }
+_PARTS = ("driver", "rocm", "tuning", "monitoring", "service")
 _OTHER_TAGS = {"ollama": {"ollama_compose"}}
 _OWN_ADDRESSES = ("OLLAMA_HOST", "NO_PROXY")
 _UNPROVEN = "prove what an earlier run left"
@@ -36,6 +37,12 @@ def chosen_roles(run_tags: Collection[str], skip_tags: Collection[str]) -> list[
 
     chosen = [role for role in LOOKS if role == "host_proxy" or is_named(role, run_tags)]
     return [role for role in chosen if not is_named(role, skip_tags)]
+
+
+def _look(variables: Mapping[str, Any], name: str) -> Mapping[str, Any] | None:
+    found = variables.get("__gfx_look", {}).get("looks", {}) if name in _PARTS else variables
+    look: Mapping[str, Any] | None = found.get(name)
+    return look
 
 
 def changes_in(look: Mapping[str, Any] | None) -> list[str]:
@@ -87,7 +94,7 @@ def _digest(data: Any) -> str:
 
 
 def _restarts(facts: Mapping[str, Any], plan: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
-    served = variables.get("__ollama_look_service") or {}
+    served = _look(variables, "service") or {}
     # The server starts anew when its own release gets more files.
     mends_release = _keeps_release(facts, plan) and changes_in(variables.get("__ollama_look_release"))
     return bool(served.get("restarts") or (is_serving(facts) and (mends_release or "restarts" not in served)))
@@ -126,9 +133,9 @@ def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str
     for role in chosen:
         changes += [change for change, is_due in planned.get(role, {}).items() if is_due]
         for name in LOOKS[role]:
-            changes += ["unknown"] if is_new else changes_in(variables.get(name))
+            changes += ["unknown"] if is_new else changes_in(_look(variables, name))
         roles += [role] * bool(changes)
-    unproven = "verify" in chosen and _is_unproven(facts, plan, variables.get("__ollama_look_service") or {})
+    unproven = "verify" in chosen and _is_unproven(facts, plan, _look(variables, "service") or {})
     changes += [_UNPROVEN] * unproven
     # More files for the release that serves would be a change to that, so they wait for the host's turn.
     # So does a new proxy, and with it the downloads.

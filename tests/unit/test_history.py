@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from ansible_collections.gfxfleet.rocm.plugins.module_utils import layout, release, stores
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import layout, release_folders, stores
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.changes import Changes
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.errors import HostError
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.states import ServiceHistory
@@ -132,7 +132,7 @@ def test_the_last_good_state_survives_any_run_of_upgrades(host, seed):
         if chance.random() < 0.5:
             host.history().undo_unproven()
             assert host.runs() == good
-        assert release.is_whole(host.at(layout.RELEASES) / good[0]) and len(host.releases()) <= 4
+        assert release_folders.is_whole(host.at(layout.RELEASES) / good[0]) and len(host.releases()) <= 4
 
 
 def test_an_adopted_service_comes_back_without_pruning_a_newer_store(tmp_path):

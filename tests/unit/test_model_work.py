@@ -7,8 +7,7 @@ import pytest
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import model_work, probe_model
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_hub import Hub
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_pull import digests
-from ansible_collections.gfxfleet.rocm.plugins.module_utils.model_sync import is_kept_loaded
-from ansible_collections.gfxfleet.rocm.plugins.module_utils.ollama_api import weight_blobs
+from ansible_collections.gfxfleet.rocm.plugins.module_utils.ollama_api import is_kept_loaded, weight_blobs
 from tests import loopback
 from tests.lab import sources
 from tests.lab.sources import Fault, sha256

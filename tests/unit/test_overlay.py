@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.gfxfleet.rocm.plugins.module_utils import release
+from ansible_collections.gfxfleet.rocm.plugins.module_utils import release, release_folders
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.download import sha256_of
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.errors import HostError
 from ansible_collections.gfxfleet.rocm.plugins.module_utils.overlay import Overlay
@@ -96,8 +96,8 @@ def test_kernels_go_on_a_copy_and_the_release_stays_as_it_came(overlay):
     assert not made.is_in_place() and made.install() == [] and made.is_in_place()
     assert contents(made.folder) == {"librocblas.so.5": "base", INDEX: "mine", "Kernels.so-000-gfx1103.hsaco": "mine"}
     assert set(contents(made.base).values()) == {"base"}
-    assert release.unneeded(made.base.parent, ["laid"]) == []
-    assert release.unneeded(made.base.parent, ["base"]) == [made.folder]
+    assert release_folders.unneeded(made.base.parent, ["laid"]) == []
+    assert release_folders.unneeded(made.base.parent, ["base"]) == [made.folder]
     assert not replace(made, targets=["gfx1103", "gfx906"]).is_in_place()
     next(made.folder.rglob(INDEX)).unlink()
     assert not made.is_in_place()
@@ -123,7 +123,7 @@ def test_an_unfit_overlay_leaves_nothing(overlay, names, words):
     made = overlay(*names)
     with pytest.raises(HostError, match=words):
         made.install()
-    assert list(made.base.parent.iterdir()) == [made.base] and release.is_whole(made.base)
+    assert list(made.base.parent.iterdir()) == [made.base] and release_folders.is_whole(made.base)
 
 
 def test_checksums_of_archives_and_folders(tmp_path):

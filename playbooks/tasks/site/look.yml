@@ -1,26 +1,34 @@
 ---
-# Each look.yml calls its role's modules in check mode. plugin_utils/rollout_work.py reads the results.
+# All in check mode. plugin_utils/rollout_work.py reads the results.
 - name: Look at the proxy
   ansible.builtin.import_role: {name: gfxfleet.rocm.host_proxy, tasks_from: look}
   tags: [always, host_proxy]
 
-- name: Look at the driver
-  ansible.builtin.import_role: {name: gfxfleet.rocm.amdgpu, tasks_from: look}
-  tags: [amdgpu]
+# In one call, since every host has these.
+- name: See what would change about the driver, the settings, monitoring and the service
+  gfxfleet.rocm.host_look:
+    driver: "{{ gfx_plan.amdgpu if 'amdgpu' in __gfx_chosen else none }}"
+    rocm: "{{ gfx_plan.rocm if 'rocm' in __gfx_chosen else none }}"
+    tuning: "{{ __gfx_tuning if 'host_tuning' in __gfx_chosen else none }}"
+    monitoring: "{{ __gfx_monitoring if 'monitoring' in __gfx_chosen else none }}"
+    service: "{{ gfx_plan.ollama if 'ollama' in __gfx_chosen else none }}"
+    files: "{{ __ollama_files }}"
+  vars:
+    __gfx_chosen: "{{ lookup('gfxfleet.rocm.rollout', 'roles') }}"
+    __gfx_tuning:
+      files: "{{ __host_tuning_wanted_files }}"
+      kernel: "{{ gfx_plan.tuning.kernel }}"
+    __gfx_monitoring:
+      plan: "{{ gfx_plan.monitoring }}"
+      program: "{{ __monitoring_program_files if gfx_plan.monitoring else [] }}"
+      units: "{{ __monitoring_units if gfx_plan.monitoring else {} }}"
+    __host_tuning_templates: "{{ playbook_dir }}/../roles/host_tuning/templates/"
+    __monitoring_templates: "{{ playbook_dir }}/../roles/monitoring/templates/"
+    __ollama_templates: "{{ playbook_dir }}/../roles/ollama/templates/"
+  register: __gfx_look
+  tags: [always]
 
-- name: Look at ROCm
-  ansible.builtin.import_role: {name: gfxfleet.rocm.rocm, tasks_from: look}
-  tags: [rocm]
-
-- name: Look at the host's settings
-  ansible.builtin.import_role: {name: gfxfleet.rocm.host_tuning, tasks_from: look}
-  tags: [host_tuning]
-
-- name: Look at monitoring
-  ansible.builtin.import_role: {name: gfxfleet.rocm.monitoring, tasks_from: look}
-  tags: [monitoring]
-
-- name: Look at Ollama
+- name: Look at Ollama's release or stack
   ansible.builtin.import_role: {name: gfxfleet.rocm.ollama, tasks_from: look}
   tags: [ollama, ollama_compose]
 

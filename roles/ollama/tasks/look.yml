@@ -2,7 +2,7 @@
 - name: See what would change about the release
   gfxfleet.rocm.ollama_release:
     release: "{{ gfx_plan.ollama }}"
-  when: not __ollama_in_container
+  when: not __ollama_in_container and not gfx_plan.ollama.is_unpacked
   changed_when: false
   failed_when: false
   register: __ollama_look_release
@@ -17,11 +17,3 @@
   changed_when: false
   failed_when: false
   register: __ollama_look_stack
-
-- name: See what would change about the service
-  gfxfleet.rocm.ollama_service:
-    release: "{{ gfx_plan.ollama }}"
-    files: "{{ __ollama_files }}"
-  changed_when: false
-  failed_when: false
-  register: __ollama_look_service

@@ -5,4 +5,4 @@
     login: "{{ lookup('gfxfleet.rocm.secrets').download_login }}"
     build_login: "{{ lookup('gfxfleet.rocm.secrets').build_login }}"
     overlay_login: "{{ lookup('gfxfleet.rocm.secrets').overlay_login }}"
-  when: not __ollama_in_container
+  when: not __ollama_in_container and not gfx_plan.ollama.is_unpacked

@@ -1,4 +1,6 @@
 ---
+# site.yml's look reads this file from outside the role, and then names the folder.
+__ollama_templates: ""
 __ollama_home: /var/lib/ollama
 __ollama_launcher: /usr/local/lib/gfxfleet
 __ollama_compose_launcher: "{{ __ollama_launcher }}/compose"
@@ -27,14 +29,14 @@ __ollama_service_files:
   - path: /etc/gfxfleet/ollama.json
     content: "{{ __ollama_record | to_nice_json }}\n"
   - path: /etc/gfxfleet/ollama.env
-    content: "{{ lookup('ansible.builtin.template', 'ollama.env.j2') }}"
+    content: "{{ lookup('ansible.builtin.template', __ollama_templates ~ 'ollama.env.j2') }}"
   - path: /etc/gfxfleet/ollama.secret.env
     content: "# Managed by gfxfleet.rocm\n"
     secret_content: "{{ lookup('gfxfleet.rocm.secrets').environment | gfxfleet.rocm.environment_file }}"
   - path: /etc/systemd/system/ollama-cards.service
-    content: "{{ lookup('ansible.builtin.template', 'ollama-cards.service.j2') }}"
+    content: "{{ lookup('ansible.builtin.template', __ollama_templates ~ 'ollama-cards.service.j2') }}"
   - path: /etc/systemd/system/ollama-probe@.service
-    content: "{{ lookup('ansible.builtin.template', __ollama_units ~ 'ollama-probe.service.j2') }}"
+    content: "{{ lookup('ansible.builtin.template', __ollama_templates ~ __ollama_units ~ 'ollama-probe.service.j2') }}"
   - path: /etc/systemd/system/ollama.service
-    content: "{{ lookup('ansible.builtin.template', __ollama_units ~ 'ollama.service.j2') }}"
+    content: "{{ lookup('ansible.builtin.template', __ollama_templates ~ __ollama_units ~ 'ollama.service.j2') }}"
 __ollama_files: "{{ __ollama_folders + __ollama_launcher_files + __ollama_service_files }}"
