@@ -24,6 +24,7 @@
             step: find
             kernel: "{{ gfx_plan.kernel_version }}"
             lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+          timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stage_seconds') }}"
           register: __gfx_upgrade
 
         - name: Refuse a kernel that the driver is known not to build on

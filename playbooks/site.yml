@@ -36,12 +36,14 @@
           tags: [always]
 
         - name: Stage the downloads
-          ansible.builtin.include_role:
-            name: gfxfleet.rocm.ollama
-            tasks_from: stage
-            apply: {tags: [ollama, ollama_compose]}
+          ansible.builtin.include_tasks: tasks/site/stage.yml
           when: __gfx_work.stages and not ansible_check_mode
-          tags: [ollama, ollama_compose]
+          tags: [always]
+
+        # Staging can take hours. A host that is lost meanwhile must not be made a canary.
+        - name: See which hosts are still there
+          ansible.builtin.import_tasks: tasks/rollout/renew.yml
+          when: groups.gfx_staged is defined
       rescue:
         - name: Leave the host out
           ansible.builtin.import_tasks: tasks/rollout/leave_out.yml

@@ -1,7 +1,9 @@
 ---
 - name: Stop after a failure in the fleet
   ansible.builtin.meta: end_play
-  when: groups.gfx_failed is defined
+  when: >-
+    groups.gfx_targets | default([]) | map('extract', hostvars) | selectattr('__gfx_state', 'defined')
+    | selectattr('__gfx_state', 'in', ['started', 'failed']) | list | length > 0
 
 - name: Keep other runs off the server
   gfxfleet.rocm.host_lock:

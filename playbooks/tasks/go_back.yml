@@ -11,6 +11,16 @@
           {{ gfx_plan.amdgpu.previous | default(none) is not none and not gfx_plan.reboot.driver_pending
              and __gfx_failed_step in ['amdgpu_load', 'gfx_gate', 'ollama_service', 'ollama_check'] }}
 
+    - name: Drain a host whose change an earlier run made
+      when: __gfx_work.unproven and (__gfx_undo_ollama or __gfx_undo_driver)
+      block:
+        - name: Drain it
+          ansible.builtin.include_tasks: rollout/drain.yml
+      rescue:
+        - name: Go back all the same
+          ansible.builtin.set_fact:
+            __gfx_line: "{{ __gfx_line }} | draining it failed"
+
     - name: Go back from an unproven release or settings
       ansible.builtin.include_tasks: restore_ollama.yml
       when: __gfx_undo_ollama

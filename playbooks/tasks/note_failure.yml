@@ -8,11 +8,6 @@
       {{ ansible_failed_result.summary
          | default(gfx_plan.summary ~ ' | FAILED at "' ~ ansible_failed_task.name ~ '"') }}
 
-- name: Hold back the central servers
-  ansible.builtin.group_by:
-    key: gfx_failed
-  changed_when: false
-
 # Before anything goes back: that starts the server anew, and only its current start counts.
 - name: Have the doctor find the cause
   when: __gfx_failed_step in ['amdgpu_load', 'ollama_service', 'ollama_check']

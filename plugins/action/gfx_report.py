@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
+from ansible.inventory.manager import split_host_pattern
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -31,6 +32,8 @@ _VARIABLES = (
     "__gfx_failed",
     "__gfx_state",
     "__gfx_drained",
+    "__gfx_lock",
+    "__gfx_work",
 )
 
 
@@ -67,7 +70,8 @@ class ActionModule(ActionBase):
             if kind == "survey":
                 raise AnsibleActionFail(message) from None
             Display().warning(message)
-        lines = summary(hosts, "__gfx_is_rollout" in variables, variables.get("ansible_limit"))
+        limit = split_host_pattern(variables.get("ansible_limit") or "all")
+        lines = summary(hosts, "__gfx_is_rollout" in variables, limit)
         text = "".join(f"{line}\n" for line in [*lines, *(f"Report: {path}" for path in files[:1])])
         return {
             "changed": False,

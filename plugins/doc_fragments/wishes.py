@@ -252,6 +252,10 @@ options:
     description: How long a read-only step may take before a host is left out.
     type: raw
     default: 300
+  gfx_stage_seconds:
+    description: How long its staging may take before that.
+    type: raw
+    default: 21600
   gfx_lock_hours:
     description: How long a run that has died keeps other controllers off a host.
     type: raw

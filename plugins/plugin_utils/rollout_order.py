@@ -39,7 +39,7 @@ def _size(sizes: Sequence[str], number: int, fleet: int) -> int:
 def next_turn(members: Sequence[Member], sizes: Sequence[str], budget: str, batches: int) -> Turn:
     """No hosts means that the rollout is over, or stopped."""
     waiting = [each for each in members if each.state == WAITING and each.reachable]
-    failures = sum(each.state in (STARTED, FAILED) for each in members)
+    failures = sum(each.state == FAILED or (each.state == STARTED and each.plan is not None) for each in members)
     if not waiting or failures > hosts_in(budget, len(members)):
         return Turn([], batches=batches)
     if steady := [each.name for each in waiting if each.plan is None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .rollout_order import DONE, FAILED, LEFT, STARTED, WAITING
@@ -15,7 +15,7 @@ def settled(variables: Mapping[str, Any]) -> dict[str, Any]:
     state, line = variables.get("__gfx_state"), variables.get("__gfx_line")
     if state == DONE:
         return dict(variables)
-    if state in (STARTED, FAILED):
+    if state == FAILED or (state == STARTED and variables["__gfx_work"]["plan"] is not None):
         lost = f"{line} | THE CONNECTION WAS LOST"
         return {**variables, "__gfx_state": FAILED, "__gfx_failed": True, "__gfx_line": lost}
     return {**variables, "__gfx_state": LEFT, "__gfx_line": line if state == LEFT else None}
@@ -23,24 +23,25 @@ def settled(variables: Mapping[str, Any]) -> dict[str, Any]:
 
 def _host_lines(host: str, variables: Mapping[str, Any]) -> list[str]:
     line = variables.get("__gfx_line") or "UNREACHABLE"
+    is_drained = variables.get("__gfx_drained", variables.get("__gfx_lock", {}).get("drained"))
     errors = [each for each in variables.get("__gfx_doctor", {}).get("findings", ()) if each["severity"] == "error"]
     return [
-        f"{host}: {line}" + " | STILL DRAINED" * bool(variables.get("__gfx_drained")),
+        f"{host}: {line}" + " | STILL DRAINED" * bool(is_drained),
         *(f"    {'likely ' * each['likely']}cause ({each['id']}): {each['cause']}" for each in errors[:1]),
     ]
 
 
-def _advice(by_state: Mapping[str, Collection[str]], limit: str | None) -> list[str]:
+def _advice(by_state: Mapping[str, Collection[str]], limit: Sequence[str]) -> list[str]:
     if not (by_state[FAILED] or by_state[LEFT] or by_state[WAITING]):
         return []
     advice = ["To go on, mend what the lines above name, and run the same command again."]
     if by_state[FAILED] and by_state[WAITING]:
-        pattern = ",".join([limit or "all", *(f"!{host}" for host in by_state[FAILED])])
+        pattern = ",".join([*limit, *(f"!{host}" for host in by_state[FAILED])])
         advice.append(f"If the fault is the host's and not the change's, add --limit '{pattern}'.")
     return advice
 
 
-def summary(hosts: Mapping[str, Mapping[str, Any]], is_rollout: bool, limit: str | None = None) -> list[str]:
+def summary(hosts: Mapping[str, Mapping[str, Any]], is_rollout: bool, limit: Sequence[str] = ("all",)) -> list[str]:
     lines = [line for host in sorted(hosts) for line in _host_lines(host, hosts[host])]
     if is_rollout:
         by_state = {

@@ -88,6 +88,9 @@ class RolloutWishes:
     gfx_stuck_seconds: int = wish(
         "rollout", 300, values.whole_number(5, 86400), "How long a read-only step may take before a host is left out."
     )
+    gfx_stage_seconds: int = wish(
+        "rollout", 21600, values.whole_number(5, 604800), "How long its staging may take before that."
+    )
     gfx_lock_hours: int = wish(
         "rollout", 24, values.whole_number(1, 720), "How long a run that has died keeps other controllers off a host."
     )

@@ -26,9 +26,9 @@ LOOKS = {
 }
 _PARTS = ("driver", "rocm", "tuning", "monitoring", "service")
 _OTHER_TAGS = {"ollama": {"ollama_compose"}}
-_OWN_ADDRESSES = ("OLLAMA_HOST", "NO_PROXY")
 _UNPROVEN = "prove what an earlier run left"
-_PCI_ADDRESS = re.compile(r"\b[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.\d")
+# PCI and IP addresses, and the names of the gateway's certificate and key.
+_A_HOSTS_OWN = re.compile(r"\b[0-9a-f]{4}(:[0-9a-f]{0,4}){2,7}(\.\d)?|\b(\d{1,3}\.){3}\d{1,3}|-[0-9a-f]{16}\.pem")
 
 
 def chosen_roles(run_tags: Collection[str], skip_tags: Collection[str]) -> list[str]:
@@ -95,8 +95,11 @@ def _digest(data: Any) -> str:
 
 def _restarts(facts: Mapping[str, Any], plan: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
     served = _look(variables, "service") or {}
-    # The server starts anew when its own release gets more files.
-    mends_release = _keeps_release(facts, plan) and changes_in(variables.get("__ollama_look_release"))
+    # The server starts anew when its own release gets more files, or its tag another image.
+    new_image = f"enter {layout.RELEASES / plan['ollama']['folder']}" in changes_in(
+        variables.get("__ollama_look_stack")
+    )
+    mends_release = _keeps_release(facts, plan) and (new_image or changes_in(variables.get("__ollama_look_release")))
     return bool(served.get("restarts") or (is_serving(facts) and (mends_release or "restarts" not in served)))
 
 
@@ -111,16 +114,18 @@ def is_serving(facts: Mapping[str, Any]) -> bool:
 
 
 def plan_name(facts: Mapping[str, Any], plan: Mapping[str, Any] | None, changes: list[str]) -> str:
-    """Equal for two hosts if a proof on one speaks for the other. Their addresses do not count."""
+    """Equal for two hosts if a proof on one speaks for the other. Their addresses and certificates do not count."""
     traits: list[Any] = [facts["os"], facts["kernel"]["running"], (facts["ollama"]["configured"] or {}).get("folder")]
     if plan:
         ollama, kernel = plan["ollama"], plan["tuning"]["kernel"]
-        settings = {name: value for name, value in ollama.get("environment", {}).items() if name not in _OWN_ADDRESSES}
-        images = {name: each["image"] for name, each in (plan["compose"] or {"services": {}})["services"].items()}
-        traits += [plan["summary"], settings, ollama.get("cards"), images, plan["models"]["entries"], plan["rocm"]]
-        traits += [(plan["amdgpu"] or {}).get("target"), kernel["arguments"], kernel["module_options"]]
-        traits += [(plan["proxy"] or {}).get("address"), kernel["sysctl"], sorted(kernel["power_caps"].values())]
-    return _digest(_PCI_ADDRESS.sub("PCI", json.dumps([traits, changes], sort_keys=True)))
+        settings = {name: value for name, value in ollama["environment"].items() if name != "NO_PROXY"}
+        gateway = {key: value for key, value in (plan["gateway"] or {}).items() if key not in ("url", "tls")}
+        traits += [plan["summary"], settings, ollama["cards"], ollama["container"], plan["models"]["entries"]]
+        traits += [(plan["amdgpu"] or {}).get("target"), plan["rocm"], plan["tuning"]["memlock_bytes"]]
+        traits += [kernel["arguments"], kernel["module_options"], kernel["sysctl"], [*kernel["power_caps"].values()]]
+        traits += [plan["monitoring"], gateway, (plan["compose"] or {}).get("services")]
+        traits += [_digest((plan["proxy"] or {}).get("address"))]
+    return _digest(_A_HOSTS_OWN.sub("", json.dumps([traits, changes], sort_keys=True)))
 
 
 def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str, Any]:
@@ -140,13 +145,14 @@ def site_work(variables: Mapping[str, Any], chosen: Collection[str]) -> dict[str
     # More files for the release that serves would be a change to that, so they wait for the host's turn.
     # So does a new proxy, and with it the downloads.
     stages = plan["compose"] is not None or not _keeps_release(facts, plan)
+    has_new_proxy = bool(changes_in(proxy) or (is_new and plan["proxy"] and facts["ollama"]["unit"]))
     return {
-        "stages": stages and "ollama" in roles and not changes_in(proxy),
+        "stages": stages and "ollama" in roles and not has_new_proxy,
         "server": _server(plan),
         "plan": plan_name(facts, plan, changes) if changes else None,
         "unproven": unproven,
         "roles": roles,
         "restarts": "ollama" in chosen and _restarts(facts, plan, variables),
-        "restarts_docker": bool(proxy.get("restarts")) and STACK in facts["docker"]["projects"],
+        "restarts_docker": "ollama" in chosen and bool(proxy.get("restarts")) and STACK in facts["docker"]["projects"],
         "restarts_gateway": f"restart {gateway_layout.SERVICE}" in gateway.get("actions", ()),
     }

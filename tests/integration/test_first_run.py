@@ -48,7 +48,7 @@ def test_check_mode_and_refusals_leave_a_bare_host_alone(lab, tmp_path):
 def test_a_card_that_the_driver_does_not_take_stops_the_run_before_ollama(lab):
     host = lab(gpus="mi50,mi50:unbound").hosts[0]
     assert site(passes=False).says(f"{SECOND} (gfx906) is on the PCI bus, but no driver is bound")
-    assert host.run("test -e /opt/ollama", check=False).returncode
+    assert host.run("test -e /opt/ollama/current", check=False).returncode
 
 
 @pytest.mark.slow

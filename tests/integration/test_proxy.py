@@ -69,7 +69,7 @@ def test_apt_the_release_and_the_models_go_through_it_and_the_proof_does_not(lab
         run = site(*LOUD, ollama_models=[pulled(web, "a"), imported], **variables)
         assert "PROVEN" in run.line()
         assert proxy.carried("/debian/", "APT") and proxy.carried("/ollama/v0.12.3/ollama-linux-amd64.tgz", "Python")
-        assert proxy.carried("/team/a/", "ollama/") and proxy.carried("/b.gguf", "Python")
+        assert proxy.carried("/team/a/", "ollama/") and proxy.carried("/b.gguf", "gfxfleet.rocm")
         assert asks_only_for_its_own_names(proxy)
         assert SECRET not in run.output
         assert SECRET in service.environment(host)["HTTPS_PROXY"]

@@ -172,3 +172,13 @@ def test_a_user_whose_sudo_asks_for_a_password(fleet):
     finally:
         host.run("mv /run/sudoers /etc/sudoers.d/lab")
     assert "PROVEN" in run.line() and "open-sesame" not in run.output
+
+
+def test_the_proof_alone_drains_and_rolls_back_what_a_run_without_it_left(fleet, hooks):
+    host, wishes = fleet[0], {"ollama_version": "0.24.0", "ollama_backend": "vulkan"}
+    host.set_faults(lose_gpu=["0.24.0"])
+    assert "NOT PROVEN" in site(*FIRST_HOST, "--skip-tags", "verify", **wishes).line()
+    run = site("--limit", "gpu01:gpu02", "--tags", "verify", passes=False, **wishes, **hooks())
+    assert "wrong-server" in run.output and run.says("--limit 'gpu01,gpu02,!gpu02'")
+    assert site(*FIRST_HOST, "--tags", "verify", passes=False, **wishes, **hooks()).line().endswith("proven again")
+    assert [name for name, _ in noted(host)] == ["drain", "restore"]

@@ -61,6 +61,10 @@ def test_a_failed_proof_on_an_unchanged_host_stops_it():
     assert roll([None, "a"], {0: FAILED}) == [[0]]
 
 
+def test_an_unchanged_host_that_is_lost_does_not():
+    assert roll([None, "a"], {0: STARTED}) == [[0], [1]]
+
+
 @pytest.mark.parametrize(("outcome", "budget"), [(LEFT, "0"), (FAILED, "1"), (FAILED, "25%")])
 def test_the_next_host_is_the_canary_if_the_first_proved_nothing(outcome, budget):
     assert roll("aaaa", {0: outcome}, ["100%"], budget) == [[0], [1], [2, 3]]
@@ -113,10 +117,10 @@ def test_a_hook_that_is_no_list_of_tasks_is_refused(tmp_path, text, cause):
     assert cause in problem(gfx_restore_tasks=str(tmp_path / "hook.yml")).message
 
 
-def serving(cards="mi50x2", **looks):
+def serving(cards="mi50x2", wishes=None, **looks):
     """The variables of a host that runs its plan, after a look that found nothing but `looks`."""
     host = facts(cards) | {"users": ["ollama"], "device_nodes": {}}
-    made = plan(host)
+    made = plan(host, **wishes or {})
     host["ollama"] |= {"unit_is_ours": True, "configured": {"folder": made["ollama"]["folder"]}}
     host["listeners"] = [{"unit": "ollama.service"}]
     found = {name: {"actions": [], "diff": []} for names in LOOKS.values() for name in names}
@@ -169,6 +173,34 @@ def test_plans_differ_by_cards_and_by_change_and_not_by_address():
     assert len({name("mi50x2"), name("mi50x2", "b"), name("mi50"), name("mi210x2")}) == 4
 
 
+@pytest.mark.parametrize("deployment", ["systemd", "compose"])
+def test_plans_differ_by_every_services_settings_and_not_by_a_hosts_own_address_or_key(deployment):
+    def name(address="10.0.0.1", key="0" * 16, **more):
+        wishes = {
+            "gateway_tokens": [{"name": "a", "token": "9f8a7c6d5e4b3a291807f6e5"}],
+            "gateway_server_name": address,
+        }
+        wishes |= {"monitoring_listen_address": address, "ollama_deployment": deployment, **more}
+        return work(serving(wishes=wishes, __gateway_look={"diff": [{"after_header": f"key-{key}.pem"}]}))["plan"]
+
+    assert name() == name("10.0.0.222", "f" * 16) and name("fd00::1") == name("fd00::2:1")
+    assert len({name(), name(gateway_port=8443), name(monitoring_vram_percent=50), name(gpu_memlock_limit="1G")}) == 4
+
+
+def test_a_new_image_under_the_same_tag_is_a_restart():
+    variables = serving(wishes={"ollama_deployment": "compose"})
+    entered = f"enter /opt/ollama/releases/{variables['gfx_plan']['ollama']['folder']}"
+    assert work(variables | {"__ollama_look_stack": {"actions": [entered]}})["restarts"]
+    assert not work(variables | {"__ollama_look_stack": {"actions": ["start grafana"]}})["restarts"]
+
+
+@pytest.mark.parametrize(("unit", "stages"), [(None, True), ("/etc/systemd/system/ollama.service", False)])
+def test_a_proxy_reaches_a_host_that_serves_from_install_sh_only_in_its_turn(unit, stages):
+    variables = serving(wishes={"gfx_proxy": "http://proxy.example:3128"})
+    variables["ansible_facts"]["amd_gpu"]["ollama"] |= {"unit": unit, "unit_is_ours": False, "configured": None}
+    assert work(variables)["stages"] == stages
+
+
 def modules_in(path):
     """The collection's modules that a task file calls."""
 
@@ -201,14 +233,16 @@ def test_every_module_of_a_role_has_a_look(role):
 
 
 def test_the_summary_sorts_the_hosts_and_says_how_to_go_on():
+    changing = {"__gfx_work": {"plan": "a"}}
     hosts = {
         "a": {"__gfx_state": DONE, "__gfx_line": "PROVEN"},
-        "b": settled({"__gfx_state": STARTED, "__gfx_line": "UNFINISHED", "__gfx_drained": True}),
+        "b": settled({"__gfx_state": STARTED, "__gfx_line": "UNFINISHED", "__gfx_drained": True, **changing}),
         "c": {"__gfx_state": WAITING, "__gfx_line": "UNTOUCHED"},
-        "d": settled({"__gfx_state": WAITING, "__gfx_line": "UNTOUCHED"}),
-        "e": {"__gfx_line": "REFUSED"},
+        "d": settled({"__gfx_state": STARTED, "__gfx_line": "UNFINISHED", "__gfx_work": {"plan": None}}),
+        "e": {"__gfx_line": "LEFT", "__gfx_lock": {"drained": True}},
     }
-    lines = summary(hosts, True, "rack1")
+    lines = summary(hosts, True, ["rack1"])
+    assert lines[4] == "e: LEFT | STILL DRAINED"
     assert lines[1:4] == ["b: UNFINISHED | THE CONNECTION WAS LOST | STILL DRAINED", "c: UNTOUCHED", "d: UNREACHABLE"]
     assert lines[6:10] == ["Done (1): a", "Failed (1): b", "Left out (2): d, e", "Untouched (1): c"]
     assert lines[-1].endswith("--limit 'rack1,!b'.")

@@ -12,7 +12,7 @@
 
     - name: Note that it has to be restored
       ansible.builtin.set_fact:
-        __gfx_drained: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') is not none }}"
+        __gfx_drained: "{{ __gfx_drained or lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') is not none }}"
         __gfx_serves: false
 
     - name: Run your drain tasks

@@ -2,12 +2,8 @@
 - name: Take the host's turn
   block:
     - name: Renew the lock
-      gfxfleet.rocm.host_lock:
-        step: renew
-        hours: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_lock_hours') }}"
-      timeout: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_stuck_seconds') }}"
+      ansible.builtin.import_tasks: renew.yml
       when: __gfx_work.plan is not none and not ansible_check_mode
-      tags: [always]
 
     - name: Note that the host has begun
       ansible.builtin.set_fact:
@@ -25,7 +21,9 @@
 
     - name: Put the host back into service
       ansible.builtin.include_tasks: restore.yml
-      when: __gfx_drained and __gfx_serves and not ansible_check_mode
+      when:
+        - __gfx_drained and __gfx_serves and not ansible_check_mode
+        - lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') is not none
       tags: [always]
 
     - name: Note how it went

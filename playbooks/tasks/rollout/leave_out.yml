@@ -6,5 +6,5 @@
     __gfx_state: left
     __gfx_line: >-
       {{ gfx_plan.summary ~ ' | ' if gfx_plan is defined else '' }}FAILED at "{{ ansible_failed_task.name }}",
-      and left as it was: {{ (ansible_failed_result.msg | default('see above', true)).splitlines() | first }}
+      before its turn: {{ (ansible_failed_result.msg | default('see above', true)).splitlines() | first }}
   tags: [always]

@@ -4,7 +4,6 @@
   block:
     - name: Run your restore tasks
       ansible.builtin.include_tasks: "{{ lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') }}"
-      when: lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') is not none
 
     - name: Record that the host is in service
       gfxfleet.rocm.host_files:

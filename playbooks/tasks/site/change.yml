@@ -6,11 +6,13 @@
       when: __gfx_work.restarts_docker
       tags: [always, host_proxy]
 
-    # Under any --tags, since most roles download.
+    # Under any --tags, since most roles download. Docker is restarted only if Ollama is then waited for.
     - name: Set up the proxy and the private CAs
       ansible.builtin.import_role:
         name: gfxfleet.rocm.host_proxy
         tasks_from: apply
+      vars:
+        __host_proxy_restart: "{{ 'ollama' in __gfx_work.roles }}"
       tags: [always, host_proxy]
 
     - name: Set up the driver

@@ -11,7 +11,7 @@
     rocm: "{{ gfx_plan.rocm if 'rocm' in __gfx_chosen else none }}"
     tuning: "{{ __gfx_tuning if 'host_tuning' in __gfx_chosen else none }}"
     monitoring: "{{ __gfx_monitoring if 'monitoring' in __gfx_chosen else none }}"
-    service: "{{ gfx_plan.ollama if 'ollama' in __gfx_chosen else none }}"
+    service: "{{ gfx_plan.ollama if 'ollama' in __gfx_chosen or 'verify' in __gfx_chosen else none }}"
     files: "{{ __ollama_files }}"
   vars:
     __gfx_chosen: "{{ lookup('gfxfleet.rocm.rollout', 'roles') }}"
