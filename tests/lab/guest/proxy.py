@@ -49,6 +49,14 @@ def _model_file(name: str) -> str:
     return ""
 
 
+def _on_one_thread(body: bytes) -> bytes:
+    """A runner's threads spin while they wait for each other. With many hosts on few cores, an answer takes minutes."""
+    with suppress(ValueError, TypeError, AttributeError):
+        request = json.loads(body)
+        return json.dumps(request | {"options": {"num_thread": 1, **(request.get("options") or {})}}).encode()
+    return body
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -66,6 +74,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not ipaddress.ip_address(self.server.socket.getsockname()[0]).is_loopback:
             headers["Host"] = "localhost"
         body = b"".join(self._body()) if self.path in GENERATING else None
+        if body and self.path.startswith("/api/") and "Content-Length" in headers:
+            body = _on_one_thread(body)
+            headers["Content-Length"] = str(len(body))
         upstream = http.client.HTTPConnection("127.0.0.1", narrator.upstream_port, timeout=TIMEOUT)
         with closing(upstream), suppress(OSError, http.client.HTTPException):
             self.close_connection, keep_alive = True, not self.close_connection
