@@ -7,10 +7,6 @@
   strategy: linear
   gather_facts: false
   become: true
-  vars_files:
-    - ../roles/host_tuning/vars/main.yml
-    - ../roles/monitoring/vars/main.yml
-    - ../roles/ollama/vars/main.yml
   vars:
     gfx_planned: true
     __gfx_steps: ../site/{{ 'prove' if __gfx_work.plan is none else 'change' }}.yml

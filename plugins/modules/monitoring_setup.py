@@ -20,7 +20,7 @@ options:
     description: The plan's C(monitoring) part.
     type: dict
   program:
-    description: The files of the C(monitor) program, from P(gfxfleet.rocm.host_program#lookup).
+    description: The files of the C(monitor) program, from P(gfxfleet.rocm.role_files#lookup).
     type: list
     elements: dict
   units:

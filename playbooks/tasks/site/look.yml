@@ -10,21 +10,15 @@
     driver: "{{ gfx_plan.amdgpu if 'amdgpu' in __gfx_chosen else none }}"
     rocm: "{{ gfx_plan.rocm if 'rocm' in __gfx_chosen else none }}"
     tuning: "{{ __gfx_tuning if 'host_tuning' in __gfx_chosen else none }}"
-    monitoring: "{{ __gfx_monitoring if 'monitoring' in __gfx_chosen else none }}"
+    monitoring: "{{ lookup('gfxfleet.rocm.role_files', 'monitoring', plan=gfx_plan) if 'monitoring' in __gfx_chosen else none }}"
     service: "{{ gfx_plan.ollama if 'ollama' in __gfx_chosen or 'verify' in __gfx_chosen else none }}"
-    files: "{{ __ollama_files }}"
+    files: >-
+      {{ lookup('gfxfleet.rocm.role_files', 'ollama', plan=gfx_plan, secrets=lookup('gfxfleet.rocm.secrets').environment) }}
   vars:
     __gfx_chosen: "{{ lookup('gfxfleet.rocm.rollout', 'roles') }}"
     __gfx_tuning:
-      files: "{{ __host_tuning_wanted_files }}"
+      files: "{{ lookup('gfxfleet.rocm.role_files', 'host_tuning', plan=gfx_plan) }}"
       kernel: "{{ gfx_plan.tuning.kernel }}"
-    __gfx_monitoring:
-      plan: "{{ gfx_plan.monitoring }}"
-      program: "{{ __monitoring_program_files if gfx_plan.monitoring else [] }}"
-      units: "{{ __monitoring_units if gfx_plan.monitoring else {} }}"
-    __host_tuning_templates: "{{ playbook_dir }}/../roles/host_tuning/templates/"
-    __monitoring_templates: "{{ playbook_dir }}/../roles/monitoring/templates/"
-    __ollama_templates: "{{ playbook_dir }}/../roles/ollama/templates/"
   register: __gfx_look
   tags: [always]
 

@@ -19,7 +19,7 @@
 
 - name: Write the udev rules and the login limits
   gfxfleet.rocm.host_files:
-    files: "{{ __host_tuning_wanted_files }}"
+    files: "{{ lookup('gfxfleet.rocm.role_files', 'host_tuning', plan=gfx_plan) }}"
 
 - name: Apply the rules to the device nodes that are already there
   ansible.builtin.command:

@@ -2,8 +2,8 @@
 - name: Remove the role's files
   gfxfleet.rocm.host_files:
     files:
-      - {path: "{{ __host_tuning_files.udev }}", state: absent}
-      - {path: "{{ __host_tuning_files.limits }}", state: absent}
+      - {path: /etc/udev/rules.d/70-gfxfleet-amdgpu.rules, state: absent}
+      - {path: /etc/security/limits.d/70-gfxfleet-memlock.conf, state: absent}
 
 - name: Remove the kernel's settings
   gfxfleet.rocm.kernel_settings:

@@ -10,9 +10,11 @@
 - name: Run the exporters, the watcher and the recorder
   gfxfleet.rocm.monitoring_setup:
     plan: "{{ gfx_plan.monitoring }}"
-    program: "{{ __monitoring_program_files }}"
-    units: "{{ __monitoring_units }}"
+    program: "{{ __monitoring_files.program }}"
+    units: "{{ __monitoring_files.units }}"
     lock_seconds: "{{ gfx_plan.package_lock_seconds }}"
+  vars:
+    __monitoring_files: "{{ lookup('gfxfleet.rocm.role_files', 'monitoring', plan=gfx_plan) }}"
   when: gfx_plan.monitoring is not none
 
 - name: Remove monitoring that has been switched off

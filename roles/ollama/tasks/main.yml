@@ -30,7 +30,7 @@
     # An uninstall knows the user for ours by this.
     comment: Managed by gfxfleet.rocm
     system: true
-    home: "{{ __ollama_home }}"
+    home: /var/lib/ollama
     create_home: false
     shell: /usr/sbin/nologin
   when: gfx_plan.ollama.missing_user
@@ -49,5 +49,6 @@
 - name: Switch to the planned release and settings, and serve them
   gfxfleet.rocm.ollama_service:
     release: "{{ gfx_plan.ollama }}"
-    files: "{{ __ollama_files }}"
+    files: >-
+      {{ lookup('gfxfleet.rocm.role_files', 'ollama', plan=gfx_plan, secrets=lookup('gfxfleet.rocm.secrets').environment) }}
   register: __ollama_served
