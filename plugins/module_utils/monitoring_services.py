@@ -145,6 +145,9 @@ class Monitoring:
         self.changes.files(*shared, *unit.values(), *(Wanted(path, "absent", show_diff=False) for path in outdated))
 
         if self._must_start(TIMER, inputs := [*shared, unit[WATCHER], unit[TIMER]]):
+            # The watcher may not write there, so each of its runs would compile the program anew.
+            compile_all = ("/usr/bin/python3", "-I", "-m", "compileall", "-f", "--invalidation-mode=checked-hash")
+            run(*compile_all, str(PROGRAM), timeout=WATCHER_SECONDS, check=False)
             if run("systemctl", "start", WATCHER, timeout=WATCHER_SECONDS, check=False).returncode:
                 raise HostError(f"The watcher failed. Its log ends:\n{systemd.recent_log(WATCHER)}")
             self._started(TIMER, inputs)

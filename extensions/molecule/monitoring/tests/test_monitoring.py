@@ -38,6 +38,11 @@ def test_every_check_works_on_a_host_without_ollama(server, metrics):
     assert "gfxfleet-watcher.service" in server.check_output("systemctl list-timers")
 
 
+def test_the_watcher_is_not_compiled_for_each_run(server):
+    imports = server.run("/usr/bin/python3 -I -B -v /usr/local/lib/gfxfleet-monitoring").stderr
+    assert "code object from '/usr/local/lib/gfxfleet-monitoring/gfxfleet/__pycache__/watcher." in imports
+
+
 def test_the_recorder(server):
     rows = list(csv.DictReader(server.check_output("cat /var/log/gpu-metrics/gpu-*.csv").splitlines()))
     assert [row["card"] for row in rows[:4]] == CARDS * 2
