@@ -16,6 +16,7 @@ from tests.lab import Lab
 
 CASES = (bench.FLOOR, bench.ROLE, bench.SITE)
 SAMPLE_SECONDS = 0.25
+FEW = 4
 
 
 def memory_of(pid):
@@ -47,7 +48,7 @@ def run(case, hosts, wishes, watch_memory=False):
     return seconds, peak >> 10
 
 
-def measure(hosts, wishes):
+def measure(hosts, wishes, label=None):
     with contextlib.redirect_stdout(io.StringIO()):
         calls = {case: bench.count_calls(case, hosts, wishes) for case in CASES}
     # In turn, so that a busy spell of the machine hits all cases alike.
@@ -56,7 +57,7 @@ def measure(hosts, wishes):
     for case, seconds in medians.items():
         memory = f"{run(case, hosts, wishes, watch_memory=True)[1]} MiB" if case == bench.SITE else ""
         figures = f"{seconds:.1f} | {seconds / hosts:.2f} | {seconds / medians[bench.FLOOR]:.1f}"
-        print(f"| {hosts} | {case.name} | {calls[case]:g} | {figures} | {memory} |", flush=True)
+        print(f"| {label or hosts} | {case.name} | {calls[case]:g} | {figures} | {memory} |", flush=True)
 
 
 def main(sizes):
@@ -68,6 +69,9 @@ def main(sizes):
             with contextlib.redirect_stdout(io.StringIO()):
                 site(timeout=3600, gfx_batches=10, **wishes)
             measure(hosts, wishes)
+            # The idle hosts share the cores too. This tells their cost from that of a larger run.
+            if hosts > FEW:
+                measure(FEW, wishes, f"{FEW} of {hosts}")
 
 
 main([int(size) for size in sys.argv[1:]])
