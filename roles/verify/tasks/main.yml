@@ -11,7 +11,7 @@
   gfxfleet.rocm.ollama_check:
     plan: "{{ gfx_plan }}"
   # Beyond all of its steps' own limits, for a card that hangs where those cannot end the wait.
-  timeout: "{{ (gfx_plan.verify.timeout + 60) * (8 + 4 * gfx_plan.cards.used | length) }}"
+  timeout: "{{ (gfx_plan.verify.timeout + 60) * (8 + 4 * gfx_plan.ollama.cards | length) }}"
   register: verify_result
 
 - name: Keep a new driver, now that it is proven
