@@ -43,7 +43,7 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils.role_files import monitoring_files, ollama_files, tuning_files
+from ..plugin_utils.role_files import monitoring_arguments, ollama_files, tuning_files
 
 
 class LookupModule(LookupBase):
@@ -52,7 +52,7 @@ class LookupModule(LookupBase):
         if role == "host_tuning":
             return tuning_files(plan)
         if role == "monitoring":
-            return monitoring_files(plan)
+            return monitoring_arguments(plan)
         if role == "ollama":
             return ollama_files(plan, self.get_option("secrets"))
         raise AnsibleLookupError(f"role_files knows host_tuning, monitoring and ollama, and not {role!r}.")

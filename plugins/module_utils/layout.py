@@ -5,6 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 SERVICE = "ollama.service"
+CARDS_SERVICE = "ollama-cards.service"
+PROBE_SERVICE = "ollama-probe@.service"
 SERVICE_USER = "ollama"
 SERVICE_HOME = Path("/var/lib/ollama")
 MODELS = SERVICE_HOME / "models"

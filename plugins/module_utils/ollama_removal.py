@@ -10,7 +10,7 @@ from .commands import run
 from .compose_layout import STACK
 from .files import Wanted
 from .installation import is_ours
-from .service import CARDS_SERVICE, STOP_SECONDS
+from .service import STOP_SECONDS
 from .states import ServiceHistory
 
 _PROBES = "ollama-probe@"
@@ -25,10 +25,10 @@ def _leads_to(link: Path, folder: Path) -> bool:
 
 
 def _remove_service(changes: Changes) -> None:
-    helpers = (layout.UNIT.with_name(name) for name in (CARDS_SERVICE, f"{_PROBES}.service"))
+    helpers = (layout.UNIT.with_name(name) for name in (layout.CARDS_SERVICE, layout.PROBE_SERVICE))
     units = [path for path in (layout.UNIT, *helpers) if _is_our_unit(path)]
     if layout.UNIT in units and changes.will(f"stop and disable {layout.SERVICE}"):
-        names = (layout.SERVICE, CARDS_SERVICE, f"{_PROBES}*.service")
+        names = (layout.SERVICE, layout.CARDS_SERVICE, f"{_PROBES}*.service")
         run("systemctl", "disable", "--now", layout.SERVICE, timeout=2 * STOP_SECONDS)
         run("systemctl", "stop", *names[1:], timeout=2 * STOP_SECONDS, check=False)
         run("systemctl", "reset-failed", *names, check=False)

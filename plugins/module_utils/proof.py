@@ -87,7 +87,7 @@ class Proof:
             return None
         unit = systemd.show(layout.SERVICE, "ActiveState", "InvocationID")
         if unit["ActiveState"] != "active" or not owners:
-            log = systemd.recent_log(layout.SERVICE, "ollama-cards.service")
+            log = systemd.recent_log(layout.SERVICE, layout.CARDS_SERVICE)
             raise HostError(
                 f"{layout.SERVICE} is not serving on port {port}. Run the ollama role. Its log ends:\n{log}"
             )

@@ -19,7 +19,6 @@ from .records import read_record
 from .release_folders import record_of
 from .states import ServiceHistory
 
-CARDS_SERVICE = "ollama-cards.service"
 START_SECONDS = 180
 STOP_SECONDS = 100
 _KEY = ".ollama/id_ed25519"
@@ -63,7 +62,7 @@ def _wait_for_api(api: Api) -> None:
             if unit != {"SubState": "running", "InvocationID": invocation}:
                 break
             time.sleep(0.2)
-    raise HostError(f"Ollama did not start. Its log ends:\n{systemd.recent_log(layout.SERVICE, CARDS_SERVICE)}")
+    raise HostError(f"Ollama did not start. Its log ends:\n{systemd.recent_log(layout.SERVICE, layout.CARDS_SERVICE)}")
 
 
 def stale_invocation() -> str | None:
@@ -126,7 +125,7 @@ def serve(plan: dict[str, Any], files: list[Wanted], changes: Changes) -> dict[s
         changes.files(Wanted(layout.COMMAND, "link", f"{layout.CURRENT_RELEASE}/bin/ollama"))
     unit = systemd.show(layout.SERVICE, "ActiveState", "MainPID", "InvocationID", "UnitFileState")
     reason = _reason_to_start(unit, inputs_change)
-    if not reason and systemd.needs_reload(layout.SERVICE, CARDS_SERVICE) and changes.will("reload the units"):
+    if not reason and systemd.needs_reload(layout.SERVICE, layout.CARDS_SERVICE) and changes.will("reload the units"):
         run("systemctl", "daemon-reload")
     if unit["UnitFileState"] != "enabled" and changes.will("enable the service"):
         run("systemctl", "enable", layout.SERVICE)

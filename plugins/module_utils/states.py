@@ -20,8 +20,8 @@ class ServiceHistory(History):
         layout.SERVICE_RECORD,
         layout.ENVIRONMENT,
         layout.SECRET_ENVIRONMENT,
-        layout.UNIT.with_name("ollama-cards.service"),
-        layout.UNIT.with_name("ollama-probe@.service"),
+        layout.UNIT.with_name(layout.CARDS_SERVICE),
+        layout.UNIT.with_name(layout.PROBE_SERVICE),
         layout.UNIT,
     )
     inputs = INPUTS

@@ -44,8 +44,8 @@ def tuning_files(plan: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"path": path, "content": render(name)} for path, name in _TUNING.items()]
 
 
-def monitoring_files(plan: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments of monitoring_setup."""
+def monitoring_arguments(plan: Mapping[str, Any]) -> dict[str, Any]:
+    """For monitoring_setup."""
     if plan["monitoring"] is None:
         return {"plan": None, "program": [], "units": {}}
     render = _renderer("monitoring", plan=plan, program=monitoring_layout.PROGRAM)
@@ -64,8 +64,8 @@ def ollama_files(plan: Mapping[str, Any], secrets: Mapping[str, str]) -> list[di
     )
     kind = "compose/" if in_container else ""
     units = {
-        "ollama-cards.service": "ollama-cards.service.j2",
-        "ollama-probe@.service": f"{kind}ollama-probe.service.j2",
+        layout.CARDS_SERVICE: "ollama-cards.service.j2",
+        layout.PROBE_SERVICE: f"{kind}ollama-probe.service.j2",
         layout.SERVICE: f"{kind}ollama.service.j2",
     }
     record = {"format": FORMAT, **{key: ollama[key] for key in _RECORDED}}

@@ -6,7 +6,7 @@ import pytest
 
 from ansible_collections.gfxfleet.rocm.plugins.module_utils import layout, monitoring_layout, unit_files
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.role_files import (
-    monitoring_files,
+    monitoring_arguments,
     ollama_files,
     tuning_files,
 )
@@ -22,7 +22,7 @@ def test_every_file_is_marked_and_ends_in_one_newline(deployment):
     made = plan(ollama_deployment=deployment)
     entries = [*ollama_files(made, {}), *tuning_files(made)]
     texts = [each["content"] for each in entries if "content" in each and each["path"] != str(layout.SERVICE_RECORD)]
-    for text in [*texts, *monitoring_files(made)["units"].values()]:
+    for text in [*texts, *monitoring_arguments(made)["units"].values()]:
         assert text.startswith(f"# {layout.MARK}\n") and text.endswith("\n") and not text.endswith("\n\n")
 
 
@@ -47,5 +47,5 @@ def test_users_text_stays_text_and_a_secret_stays_out_of_the_content():
 
 def test_monitoring_has_its_four_units_or_nothing():
     made = plan()
-    assert f"{monitoring_layout.PROGRAM} watch\n" in monitoring_files(made)["units"][monitoring_layout.WATCHER]
-    assert monitoring_files(made | {"monitoring": None}) == {"plan": None, "program": [], "units": {}}
+    assert f"{monitoring_layout.PROGRAM} watch\n" in monitoring_arguments(made)["units"][monitoring_layout.WATCHER]
+    assert monitoring_arguments(made | {"monitoring": None}) == {"plan": None, "program": [], "units": {}}
