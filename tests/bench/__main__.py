@@ -48,8 +48,20 @@ def run(case, hosts, wishes, watch_memory=False):
     return seconds, peak >> 10
 
 
+@contextlib.contextmanager
+def quietly():
+    """Ansible's output is shown only if its run fails."""
+    output = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(output):
+            yield
+    except BaseException:
+        sys.stderr.write(output.getvalue())
+        raise
+
+
 def measure(hosts, wishes, label=None):
-    with contextlib.redirect_stdout(io.StringIO()):
+    with quietly():
         calls = {case: bench.count_calls(case, hosts, wishes) for case in CASES}
     # In turn, so that a busy spell of the machine hits all cases alike.
     rounds = [{case: run(case, hosts, wishes)[0] for case in CASES} for _ in range(5 if hosts < 20 else 3)]
@@ -66,7 +78,7 @@ def main(sizes):
     for hosts in sizes:
         with Lab.up(hosts=hosts, standin=True) as lab:
             wishes = bench.offer_model(lab)
-            with contextlib.redirect_stdout(io.StringIO()):
+            with quietly():
                 site(timeout=3600, gfx_batches=10, **wishes)
             measure(hosts, wishes)
             # The idle hosts share the cores too. This tells their cost from that of a larger run.
@@ -74,4 +86,5 @@ def main(sizes):
                 measure(FEW, wishes, f"{FEW} of {hosts}")
 
 
-main([int(size) for size in sys.argv[1:]])
+if __name__ == "__main__":
+    main([int(size) for size in sys.argv[1:]])
