@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -11,6 +12,7 @@ from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.formats impor
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.page import page
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.rows import run_row, surveyed_row
 from ansible_collections.gfxfleet.rocm.plugins.plugin_utils.survey.writing import compared
+from tests.ansible_runs import ROOT
 from tests.doctor import SERVING, server
 from tests.fleet import MODEL, deployed, fleet, row
 from tests.hosts import facts, plan
@@ -59,6 +61,15 @@ def test_hosts_are_compared_within_their_own_group(rows):
 def test_with_no_majority_nobody_differs():
     hosts = [row(f"h{number}", deployed(cards)) for number, cards in enumerate(["mi50", "mi50", "mi210", "mi210"])]
     assert not any(each["differs"] for each in compared(hosts, {"all": [each["host"] for each in hosts]}))
+
+
+def test_no_group_that_a_playbook_makes_is_taken_for_the_users():
+    texts = [path.read_text() for folder in ("playbooks", "roles") for path in (ROOT / folder).rglob("*.yml")]
+    ours = {name for text in texts for name in re.findall(r"group_by:\s+key: (\w+)", text)}
+    assert "gfx_targets" in ours
+    hosts = [row(name, deployed("mi50")) for name in "abc"]
+    rows = compared(hosts, {group: list("abc") for group in ("gpu_hosts", *ours)})
+    assert {each["group"] for each in rows} == {"gpu_hosts"}
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from .cells import cells
 SMALLEST_GROUP = 3
 _COMPARED = ("cards", "vbios", "bar", "pcie", "links", "kernel", "driver", "ollama", "backend", "models")
 # The playbooks' own groups.
-_NO_PEERS = ("ungrouped", "gfx_targets", "gfx_accepted", "gfx_failed")
+_NO_PEERS = ("ungrouped", "gfx_targets", "gfx_accepted", "gfx_staged")
 
 
 def _traits(row: dict[str, Any]) -> dict[str, str]:
