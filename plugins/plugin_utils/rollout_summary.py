@@ -14,7 +14,7 @@ def settled(variables: Mapping[str, Any]) -> dict[str, Any]:
     """A host that was lost has not written its own last line."""
     state, line = variables.get("__gfx_state"), variables.get("__gfx_line")
     if state == DONE:
-        return dict(variables)
+        return {**variables, "__gfx_line": f"{line} | THE CONNECTION WAS LOST: it may still be locked"}
     if state == FAILED or (state == STARTED and variables["__gfx_work"]["plan"] is not None):
         lost = f"{line} | THE CONNECTION WAS LOST"
         return {**variables, "__gfx_state": FAILED, "__gfx_failed": True, "__gfx_line": lost}

@@ -232,6 +232,11 @@ def test_every_module_of_a_role_has_a_look(role):
     assert not rest or {task["register"] for task in yaml.safe_load((tasks / "look.yml").read_text())} <= {*LOOKS[role]}
 
 
+def test_a_host_that_is_lost_after_its_turn_is_done_and_says_why_the_run_failed():
+    lines = summary({"a": settled({"__gfx_state": DONE, "__gfx_line": "PROVEN"})}, True)
+    assert lines == ["a: PROVEN | THE CONNECTION WAS LOST: it may still be locked", "", "Done (1): a"]
+
+
 def test_the_summary_sorts_the_hosts_and_says_how_to_go_on():
     changing = {"__gfx_work": {"plan": "a"}}
     hosts = {
