@@ -12,7 +12,8 @@
   tags: [always]
   vars:
     gfx_planned: true
-    __gfx_steps: ../kernel_upgrade.yml
+    __gfx_tasks: "{{ playbook_dir }}/tasks"
+    __gfx_steps: kernel_upgrade.yml
   tasks:
     - name: Prepare, while the host serves as before
       block:

@@ -14,7 +14,8 @@
   vars:
     gfx_planned: true
     __preflight_as_installed: true
-    __gfx_steps: ../rollback.yml
+    __gfx_tasks: "{{ playbook_dir }}/tasks"
+    __gfx_steps: rollback.yml
   tasks:
     - name: Prepare, while the host serves as before
       block:

@@ -9,7 +9,8 @@
   become: true
   vars:
     gfx_planned: true
-    __gfx_steps: ../site/{{ 'prove' if __gfx_work.plan is none else 'change' }}.yml
+    __gfx_tasks: "{{ playbook_dir }}/tasks"
+    __gfx_steps: site/{{ 'prove' if __gfx_work.plan is none else 'change' }}.yml
   tasks:
     - name: Prepare, while the host serves as before
       block:

@@ -51,7 +51,8 @@
   become: true
   tags: [always]
   vars:
-    __gfx_steps: ../uninstall.yml
+    __gfx_tasks: "{{ playbook_dir }}/tasks"
+    __gfx_steps: uninstall.yml
   tasks:
     - name: Prepare, while the host serves as before
       block:

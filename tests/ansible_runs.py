@@ -38,10 +38,10 @@ def command_line(name, *options, inventory=LAB_INVENTORY, **variables):
     return [program, name, "-i", inventory, *options, "-e", json.dumps(variables)]
 
 
-def playbook(name, *options, passes=True, timeout=600, **variables):
+def playbook(name, *options, passes=True, timeout=600, cwd=ROOT, **variables):
     done = subprocess.run(
         command_line(name, *options, **variables),
-        cwd=ROOT,
+        cwd=cwd,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

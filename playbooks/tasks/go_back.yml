@@ -15,22 +15,22 @@
       when: __gfx_work.unproven and (__gfx_undo_ollama or __gfx_undo_driver)
       block:
         - name: Drain it
-          ansible.builtin.include_tasks: rollout/drain.yml
+          ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       rescue:
         - name: Go back all the same
           ansible.builtin.set_fact:
             __gfx_line: "{{ __gfx_line }} | draining it failed"
 
     - name: Go back from an unproven release or settings
-      ansible.builtin.include_tasks: restore_ollama.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/restore_ollama.yml"
       when: __gfx_undo_ollama
 
     - name: Go back from an unproven driver
-      ansible.builtin.include_tasks: restore_driver.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/restore_driver.yml"
       when: __gfx_undo_driver
 
     - name: Prove the host as it was
-      ansible.builtin.include_tasks: prove_again.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/prove_again.yml"
       vars:
         __preflight_restore_driver: "{{ __gfx_undo_driver }}"
       when: >-

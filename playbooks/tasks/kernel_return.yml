@@ -27,7 +27,7 @@
           {{ __gfx_line }} | {{ __gfx_upgrade.kernel }} is given up, back on {{ ansible_facts.amd_gpu.kernel.running }}
 
     - name: Prove the host as it was
-      ansible.builtin.import_tasks: prove_again.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/prove_again.yml"
   rescue:
     - name: Note that it did not get back
       ansible.builtin.set_fact:

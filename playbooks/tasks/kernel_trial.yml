@@ -13,7 +13,7 @@
   when: not ansible_check_mode
   block:
     - name: Drain the host for its reboot
-      ansible.builtin.include_tasks: rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
 
     - name: Boot it, unless a run that died has done so
@@ -31,7 +31,7 @@
       when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
 
     - name: Prove it
-      ansible.builtin.import_tasks: prove_after_boot.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/prove_after_boot.yml"
 
     - name: Make it the default
       gfxfleet.rocm.kernel_trial:

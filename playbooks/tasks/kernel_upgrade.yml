@@ -7,7 +7,7 @@
       when: __gfx_upgrade.kernel != ansible_facts.amd_gpu.kernel.running
 
     - name: Try it
-      ansible.builtin.include_tasks: kernel_trial.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/kernel_trial.yml"
       when: __gfx_upgrade.kernel is not none
 
     - name: Note the result
@@ -16,8 +16,8 @@
         __gfx_serves: true
   rescue:
     - name: Note the failure
-      ansible.builtin.import_tasks: note_failure.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/note_failure.yml"
 
     - name: Go back to the old kernel
-      ansible.builtin.include_tasks: kernel_return.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/kernel_return.yml"
       when: __gfx_on_trial | default(false) and not ansible_check_mode

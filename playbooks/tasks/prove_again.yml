@@ -2,7 +2,7 @@
 - name: Prove the host after going back
   block:
     - name: Prove it
-      ansible.builtin.import_tasks: prove_after_boot.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/prove_after_boot.yml"
       vars:
         __preflight_as_installed: true
 

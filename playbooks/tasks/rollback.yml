@@ -6,7 +6,7 @@
          if __ollama_return.went_back_to else 'no rollback needed' }}
   block:
     - name: Drain the host for Ollama's restart
-      ansible.builtin.include_tasks: rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when: __gfx_way_back.went_back_to is not none
 
     - name: Put back the earlier release and its settings
@@ -15,7 +15,7 @@
         tasks_from: rollback
 
     - name: Prove it
-      ansible.builtin.import_tasks: prove_after_boot.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/prove_after_boot.yml"
       when: __ollama_return.can_be_proven and not ansible_check_mode
 
     - name: Note the result
@@ -24,7 +24,7 @@
         __gfx_serves: true
   rescue:
     - name: Note the failure
-      ansible.builtin.import_tasks: note_failure.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/note_failure.yml"
 
     - name: Say how far it got
       ansible.builtin.set_fact:

@@ -2,7 +2,7 @@
 - name: Uninstall
   block:
     - name: Drain the host
-      ansible.builtin.include_tasks: rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when:
         - ansible_facts.amd_gpu.ollama.unit_is_ours
         - ansible_facts.amd_gpu.listeners | selectattr('unit', 'eq', 'ollama.service') | list | length > 0

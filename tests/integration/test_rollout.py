@@ -77,6 +77,20 @@ def test_hooks_run_only_round_a_restart_and_the_canary_really_changes(fleet, hoo
     assert run.says("Done (3): gpu01, gpu02, gpu03") and not any(map(is_locked, fleet))
 
 
+def test_files_in_the_users_folder_do_not_stand_in_for_the_collections(fleet, hooks, tmp_path, monkeypatch):
+    host = fleet[0]
+    decoy = yaml.safe_dump([{"ansible.builtin.fail": {"msg": "A file of the user's ran."}}])
+    (tmp_path / "tasks").mkdir()
+    for own in (*ROOT.glob("playbooks/tasks/**/*.yml"), *ROOT.glob("roles/*/tasks/*.yml")):
+        for folder in (tmp_path, tmp_path / "tasks"):
+            (folder / own.name).write_text(decoy)
+    monkeypatch.setenv("ANSIBLE_CONFIG", str(ROOT / "ansible.cfg"))
+    host.run("echo '# by hand' >>/etc/gfxfleet/ollama.env")
+    run = playbook("gfxfleet.rocm.site", *FIRST_HOST, cwd=tmp_path, **hooks())
+    assert run.line().endswith("PROVEN: the tokens came from the GPU")
+    assert [name for name, _ in noted(host)] == ["drain", "restore"]
+
+
 def test_a_request_in_flight_finishes_before_the_restart_but_cannot_prevent_it(fleet, hooks):
     host = fleet[0]
     with ThreadPoolExecutor() as pool:

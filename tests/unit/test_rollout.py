@@ -208,7 +208,7 @@ def modules_in(path):
         for task in tasks:
             yield from walk(task.get("block", ()))
             if name := task.get("ansible.builtin.import_tasks"):
-                yield from modules_in(path.with_name(name))
+                yield from modules_in(path.with_name(name.rpartition("/")[2]))
             yield from (key for key in task if key.startswith("gfxfleet.rocm."))
 
     return set(walk(yaml.safe_load(path.read_text())))

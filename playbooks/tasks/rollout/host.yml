@@ -2,7 +2,7 @@
 - name: Take the host's turn
   block:
     - name: Renew the lock
-      ansible.builtin.import_tasks: renew.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/rollout/renew.yml"
       when: __gfx_work.plan is not none and not ansible_check_mode
 
     - name: Note that the host has begun
@@ -16,11 +16,11 @@
 
     # The steps set __gfx_line, and __gfx_serves if the host is fit for requests.
     - name: Take the steps
-      ansible.builtin.include_tasks: "{{ __gfx_steps }}"
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/{{ __gfx_steps }}"
       tags: [always]
 
     - name: Put the host back into service
-      ansible.builtin.include_tasks: restore.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/restore.yml"
       when:
         - __gfx_drained and __gfx_serves and not ansible_check_mode
         - lookup('gfxfleet.rocm.rollout', 'gfx_restore_tasks') is not none
@@ -32,7 +32,7 @@
       tags: [always]
   rescue:
     - name: Leave out a host that has not begun
-      ansible.builtin.import_tasks: leave_out.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/rollout/leave_out.yml"
       when: __gfx_state == 'waiting'
 
     - name: Note the failure of one that has

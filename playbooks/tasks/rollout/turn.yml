@@ -6,6 +6,6 @@
   tags: [always]
 
 - name: Go on with {{ __gfx_turn.label }}
-  ansible.builtin.include_tasks: host.yml
+  ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/host.yml"
   when: inventory_hostname in __gfx_turn.hosts
   tags: [always]

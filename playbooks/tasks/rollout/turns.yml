@@ -9,7 +9,7 @@
   tags: [always]
 
 - name: Go through the hosts
-  ansible.builtin.include_tasks: turn.yml
+  ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/turn.yml"
   loop: "{{ range(__gfx_turns) | list }}"
   loop_control:
     loop_var: __gfx_turn_number

@@ -2,7 +2,7 @@
 - name: Converge
   block:
     - name: Drain the host for Docker's restart
-      ansible.builtin.include_tasks: ../rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when: __gfx_work.restarts_docker
       tags: [always, host_proxy]
 
@@ -34,7 +34,7 @@
       tags: [host_tuning]
 
     - name: Drain the host for its reboot
-      ansible.builtin.include_tasks: ../rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when: gfx_plan.reboot.now
       tags: [reboot]
 
@@ -55,7 +55,7 @@
 
     # The driver may have shown other cards since the look.
     - name: Drain the host for Ollama's restart
-      ansible.builtin.include_tasks: ../rollout/drain.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
       when: lookup('gfxfleet.rocm.rollout', 'restarts')
       tags: [ollama, ollama_compose]
 
@@ -96,7 +96,7 @@
           tags: [verify]
 
         - name: Drain the host for the gateway's restart
-          ansible.builtin.include_tasks: ../rollout/drain.yml
+          ansible.builtin.include_tasks: "{{ __gfx_tasks }}/rollout/drain.yml"
           when: __gfx_work.restarts_gateway
           tags: [gateway]
 
@@ -112,13 +112,13 @@
           tags: [verify]
 
     - name: Note the result
-      ansible.builtin.import_tasks: note_result.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/site/note_result.yml"
   rescue:
     - name: Note the failure
-      ansible.builtin.import_tasks: ../note_failure.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/note_failure.yml"
       tags: [always]
 
     - name: Go back from what is not proven
-      ansible.builtin.include_tasks: ../go_back.yml
+      ansible.builtin.include_tasks: "{{ __gfx_tasks }}/go_back.yml"
       when: not ansible_check_mode
       tags: [always]

@@ -29,10 +29,10 @@
       tags: [gateway]
 
     - name: Note the result
-      ansible.builtin.import_tasks: note_result.yml
+      ansible.builtin.import_tasks: "{{ __gfx_tasks }}/site/note_result.yml"
   rescue:
     - name: Note the failure
       ansible.builtin.include_tasks:
-        file: ../note_failure.yml
+        file: "{{ __gfx_tasks }}/note_failure.yml"
         apply: {tags: [always]}
       tags: [always]

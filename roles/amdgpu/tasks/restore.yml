@@ -11,7 +11,7 @@
         __preflight_parts: []
 
     - name: Install it
-      ansible.builtin.import_tasks: main.yml
+      ansible.builtin.import_tasks: "{{ role_path }}/tasks/main.yml"
 
     - name: Reboot into it, if that is allowed
       ansible.builtin.include_role:

@@ -7,4 +7,4 @@
   when: not gfx_planned | default(false)
 
 - name: Apply the plan
-  ansible.builtin.import_tasks: apply.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/apply.yml"

@@ -1,6 +1,6 @@
 ---
 - name: Detect and decide
-  ansible.builtin.import_tasks: installed.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/installed.yml"
 
 - name: Keep the proven release and settings, and prune older releases
   gfxfleet.rocm.ollama_state:

@@ -16,7 +16,7 @@
   when: gfx_plan.ollama.missing_packages | length > 0
 
 - name: Get the release
-  ansible.builtin.import_tasks: unpack.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/unpack.yml"
 
 - name: Create the groups that own the cards
   ansible.builtin.group:

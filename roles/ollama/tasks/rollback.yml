@@ -1,6 +1,6 @@
 ---
 - name: Detect and decide
-  ansible.builtin.import_tasks: installed.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/installed.yml"
 
 - name: Put back an earlier release and its settings
   gfxfleet.rocm.ollama_state:

@@ -14,7 +14,7 @@
   when: "'zstd' in gfx_plan.ollama.missing_packages"
 
 - name: Get the release
-  ansible.builtin.import_tasks: unpack.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/unpack.yml"
 
 - name: Get the images
   gfxfleet.rocm.compose_setup:

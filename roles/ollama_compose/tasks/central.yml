@@ -17,7 +17,7 @@
   when: __ollama_compose_gate.plan.proxy is not none
 
 - name: Set up Prometheus and Grafana
-  ansible.builtin.include_tasks: project.yml
+  ansible.builtin.include_tasks: "{{ role_path }}/tasks/project.yml"
   vars:
     __ollama_compose_plan: "{{ __ollama_compose_gate.plan.central }}"
     # Whatever --limit and gfx_hosts say: a host that dropped out of the targets would go unwatched.

@@ -17,7 +17,7 @@
   when: not ansible_check_mode
   block:
     - name: Start the services
-      ansible.builtin.import_tasks: up.yml
+      ansible.builtin.import_tasks: "{{ role_path }}/tasks/up.yml"
       when: __ollama_compose_plan.services | length > 0
 
     - name: Keep them as the state to go back to, and remove outdated images
@@ -27,4 +27,4 @@
       when: not __ollama_compose_prepared.is_kept
   rescue:
     - name: Go back
-      ansible.builtin.import_tasks: undo.yml
+      ansible.builtin.import_tasks: "{{ role_path }}/tasks/undo.yml"

@@ -14,7 +14,7 @@
   when: __ollama_compose_undone.went_back
   block:
     - name: Start them
-      ansible.builtin.import_tasks: up.yml
+      ansible.builtin.import_tasks: "{{ role_path }}/tasks/up.yml"
 
     - name: Note that they are back
       ansible.builtin.set_fact:

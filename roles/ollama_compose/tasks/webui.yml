@@ -28,7 +28,7 @@
       register: __ollama_compose_gateways
 
     - name: Set up Open WebUI
-      ansible.builtin.include_tasks: project.yml
+      ansible.builtin.include_tasks: "{{ role_path }}/tasks/project.yml"
       vars:
         __ollama_compose_plan: "{{ __ollama_compose_webui_gate.plan.webui }}"
         __ollama_compose_monitored: []

@@ -1,7 +1,7 @@
 ---
 # How a role that downloads begins when it runs alone.
 - name: Detect and decide
-  ansible.builtin.import_tasks: main.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/main.yml"
 
 - name: Open the way out
   ansible.builtin.include_role:

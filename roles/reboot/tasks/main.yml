@@ -7,7 +7,7 @@
   when: not gfx_planned | default(false)
 
 - name: Refuse a reboot that is unsafe or was in vain
-  ansible.builtin.import_tasks: refuse.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/refuse.yml"
 
 - name: Reboot
   when: gfx_plan.reboot.now
@@ -34,10 +34,10 @@
       when: not ansible_check_mode
 
     - name: Fail if the reboot was in vain
-      ansible.builtin.import_tasks: refuse.yml
+      ansible.builtin.import_tasks: "{{ role_path }}/tasks/refuse.yml"
 
 - name: Forget the causes that a reboot has cured
-  ansible.builtin.import_tasks: remove.yml
+  ansible.builtin.import_tasks: "{{ role_path }}/tasks/remove.yml"
   when: gfx_plan.reboot.forget
 
 - name: Say what is pending
