@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from .paths import NAME
-from .system import LabError, wait_for
+from .system import LabError, end_of, wait_for
 
 MOUNT = Path("/sys/fs/cgroup")
 ROOT = (MOUNT if (MOUNT / "cgroup.controllers").exists() else MOUNT / "unified") / NAME
@@ -51,7 +51,7 @@ def require_running(name: str, log: Path) -> None:
     with suppress(FileNotFoundError):
         if "populated 1" in (ROOT / name / "cgroup.events").read_text():
             return
-    raise LabError(f"{name} is not running:\n{log.read_text(errors='replace')[-3000:] if log.exists() else ''}")
+    raise LabError(f"{name} is not running:\n{end_of(log)}")
 
 
 def end(name: str) -> None:

@@ -38,7 +38,7 @@ class ContainerHost(Host):
             cgroups.require_running(self.name, self.console_log)
             return network.accepts(self.address, 22)
 
-        wait_for(f"sshd on {self.name} (see {self.console_log})", reachable, timeout)
+        wait_for(f"sshd on {self.name}", reachable, timeout, log=self.console_log)
         if self.run("systemctl is-system-running --wait", check=False, timeout=timeout).returncode == 124:
             raise LabError(f"{self.name} was still starting after {timeout:g} s.")
 

@@ -39,11 +39,18 @@ def run(*argv: str | Path, timeout: float = 60, env: Mapping[str, str] | None = 
     return done.stdout
 
 
-def wait_for(what: str, ready: Callable[[], object], timeout: float, interval: float = 0.03) -> None:
+def end_of(log: Path) -> str:
+    """For an error's message: the log itself goes when the lab is taken down."""
+    return log.read_text(errors="replace")[-3000:] if log.exists() else ""
+
+
+def wait_for(
+    what: str, ready: Callable[[], object], timeout: float, interval: float = 0.03, log: Path | None = None
+) -> None:
     deadline = time.monotonic() + timeout
     while not ready():
         if time.monotonic() > deadline:
-            raise LabError(f"Waited {timeout:g} s in vain for {what}.")
+            raise LabError(f"Waited {timeout:g} s in vain for {what}." + (f"\n{end_of(log)}" if log else ""))
         time.sleep(interval)
 
 

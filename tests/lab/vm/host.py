@@ -77,4 +77,4 @@ class VmHost(Host):
             boot_id, _, state = done.stdout.strip().partition("\n")
             return boot_id != other_than and state in ("running", "degraded")
 
-        wait_for(f"{self.name} to boot (see {self.console_log})", booted, timeout, interval=0.5)
+        wait_for(f"{self.name} to boot", booted, timeout, interval=0.5, log=self.console_log)
